@@ -1,0 +1,1 @@
+"""Readers, writers, the model file and checkpoints. Handles plain records, not estimators."""
