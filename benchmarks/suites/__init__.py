@@ -1,0 +1,9 @@
+"""Every suite, by name."""
+
+from benchmarks.suites import etl, family, fits, interfaces, lloyd, out_of_core, quality, sampling
+
+SUITES = {
+    suite.name: suite
+    for module in (lloyd, fits, quality, sampling, out_of_core, family, etl, interfaces)
+    for suite in module.SUITES
+}
