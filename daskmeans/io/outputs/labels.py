@@ -1,0 +1,113 @@
+"""Streaming the labels, one per input row and in order, into the format that the path names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from daskmeans.errors import InputError, RunError
+from daskmeans.io.locations import redact
+from daskmeans.io.outputs.target import writing
+from daskmeans.io.source import Source
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SUFFIXES = (".parquet", ".csv", ".zarr")
+_LABEL_COLUMNS = ("cluster", "distance", "outlier_score")
+
+
+class LabelBatch(NamedTuple):
+    columns: dict[str, np.ndarray]  # cluster, distance and perhaps outlier_score
+    kept: pa.Table | None = None
+
+
+class _Writer(Protocol):
+    def write(self, batch: LabelBatch, first_row: int) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def check_labels_path(path: str | os.PathLike[str], source: Source) -> None:
+    name, suffix = redact(path), _suffix(path)
+    if suffix not in _SUFFIXES:
+        raise InputError(f"the labels path {name} must end in .parquet, .csv or .zarr")
+    if suffix == ".zarr":
+        if source.kept:
+            raise InputError(
+                f'{name} cannot hold the kept column "{source.kept[0]}"; write .parquet or .csv, '
+                f'or leave it out with exclude=["{source.kept[0]}"]'
+            )
+        taken = (*source.grid.dims, *source.grid.coords) if source.grid else ()
+    else:
+        # SQL engines do not tell "Cluster" from "cluster".
+        taken = tuple(column.lower() for column in source.kept)
+    for column in _LABEL_COLUMNS:
+        if column in taken:
+            raise InputError(
+                f'the labels have a "{column}" of their own, so they cannot carry the one of '
+                f"{source.name}; rename it in the input"
+            )
+
+
+def write_labels(
+    staged_path: str | os.PathLike[str],
+    final_path: str | os.PathLike[str],
+    source: Source,
+    batches: Iterable[LabelBatch],
+    storage_options: Mapping[str, Any] | None = None,
+) -> None:
+    """Write to `staged_path`, in the format that `final_path` names."""
+    check_labels_path(final_path, source)
+    name, expected = redact(final_path), source.n_rows
+    with writing(name):
+        writer = _open_writer(os.fspath(staged_path), _suffix(final_path), source, storage_options)
+    n_rows = 0
+    try:
+        for batch in batches:
+            first_row, n_rows = n_rows, n_rows + _length(batch, source)
+            if n_rows > expected:
+                break
+            if n_rows > first_row:
+                with writing(name):
+                    writer.write(batch, first_row)
+        if n_rows != expected:
+            raise RunError(f"got {n_rows:,} labels for the {expected:,} rows of {source.name}")
+        with writing(name):
+            writer.finish()
+    except BaseException:
+        with suppress(RunError), writing(name):  # on a full disk, closing fails as well
+            writer.close()
+        raise
+
+
+def _suffix(path: str | os.PathLike[str]) -> str:
+    return PurePosixPath(redact(path)).suffix.lower()
+
+
+def _length(batch: LabelBatch, source: Source) -> int:
+    lengths = {len(values) for values in batch.columns.values()}
+    if source.kept:
+        lengths.add(0 if batch.kept is None else batch.kept.num_rows)
+    if len(lengths) != 1:
+        raise RunError(f"the labels and the kept columns of {source.name} differ in length")
+    return lengths.pop()
+
+
+def _open_writer(
+    url: str, suffix: str, source: Source, storage_options: Mapping[str, Any] | None
+) -> _Writer:
+    if suffix == ".zarr":
+        from daskmeans.io.outputs.zarr_labels import ZarrWriter
+
+        return ZarrWriter(url, source, storage_options)
+    from daskmeans.io.outputs.table_labels import CsvWriter, ParquetWriter
+
+    return (CsvWriter if suffix == ".csv" else ParquetWriter)(url, source, storage_options)

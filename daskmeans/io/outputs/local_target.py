@@ -1,0 +1,100 @@
+"""Publishing on a file system, where one rename switches a whole file or folder."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import shutil
+import stat
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from fsspec import AbstractFileSystem
+
+from daskmeans.errors import InputError
+from daskmeans.io.outputs.target import Target
+
+_AT_FDCWD = -100
+_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
+_PREVIOUS = "previous"
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two paths atomically, which `os` has no call for. False if this system cannot."""
+    if sys.platform == "win32":
+        return False
+    libc, first, second = ctypes.CDLL(None), bytes(one), bytes(other)
+    if hasattr(libc, "renameat2"):
+        return libc.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(first, second, _EXCHANGE) == 0
+
+
+class LocalTarget(Target):
+    def __init__(self, url: str, fs: AbstractFileSystem, path: str) -> None:
+        # An output that is a link stays one: what it points to is replaced.
+        super().__init__(url, fs, Path(os.path.realpath(path)).as_posix())
+
+    @property
+    def staged_url(self) -> str:
+        return self.staged
+
+    def check_writable(self) -> None:
+        if not Path(self.parent).is_dir():
+            raise InputError(f"cannot write {self.name}: the folder {self.parent} does not exist")
+        # Trying is the only test that holds for root, quotas and names that are too long.
+        Path(self.staging).mkdir()
+        Path(self.staging).rmdir()
+
+    def recover(self) -> None:
+        for staging in self.leftovers():
+            self._restore(staging)
+
+    def begin(self) -> None:
+        super().begin()
+        # The output may be private, and its mode is only copied once it is written.
+        folder = Path(self.staging)
+        folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+
+    def prepare(self) -> None:
+        super().prepare()
+        new, final = Path(self.staged), Path(self.path)
+        for path in (new, *new.rglob("*")):
+            if path.is_file():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())  # a full disk may show only now
+        if final.exists() and final.is_dir() == new.is_dir():
+            with suppress(OSError):  # some mounts have no modes
+                shutil.copymode(final, new)
+
+    def publish(self, undo: ExitStack) -> None:
+        new, final, previous = Path(self.staged), Path(self.path), Path(self.staging, _PREVIOUS)
+        if not final.exists():
+            new.rename(final)
+            undo.callback(final.rename, new)
+        elif exchange(new, final):
+            undo.callback(exchange, new, final)
+        elif final.is_file() and new.is_file():
+            with suppress(OSError):  # without hard links there is no way back
+                previous.hardlink_to(final)
+                undo.callback(previous.replace, final)
+            new.replace(final)
+        else:
+            # A kill between these two renames is made good by `recover`.
+            final.rename(previous)
+            undo.callback(self._restore, self.staging)
+            new.rename(final)
+            undo.callback(final.rename, new)
+
+    def remove_staging(self, staging: str) -> None:
+        self._restore(staging)
+        # Renamed first, so that a run that still lives cannot publish half of it.
+        with suppress(FileNotFoundError, PermissionError):
+            shutil.rmtree(Path(staging).rename(self._new_staging_path()))
+
+    def _restore(self, staging: str) -> None:
+        # While "new" is there too, the switch had not happened and "previous" is whole.
+        previous = Path(staging, _PREVIOUS)
+        interrupted = os.path.lexists(previous) and Path(staging, "new").exists()
+        if interrupted and not Path(self.path).exists():
+            previous.rename(self.path)

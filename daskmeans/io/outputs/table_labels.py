@@ -1,0 +1,113 @@
+"""Labels as a table: the kept columns (else the row number), then the label columns."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from daskmeans.io.locations import is_local, locate
+from daskmeans.io.source import Source
+
+if TYPE_CHECKING:
+    from daskmeans.io.outputs.labels import LabelBatch
+
+_STARTS_A_FORMULA = r"^(?:[\s\p{Z}]*[=+\-@＝＋－＠]|[\t\r\n])"
+_SIGNED_NUMBER = r"^ *[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)? *$"
+
+
+class _TableWriter(ABC):
+    def __init__(self, url: str, source: Source, storage_options: Mapping[str, Any] | None) -> None:
+        fs, path = locate(url, storage_options)
+        self._file = pa.OSFile(path, "wb") if is_local(fs) else fs.open(path, "wb")
+        self._kept = list(source.kept)
+        self._writer: Any = None
+        self._schema: pa.Schema = None
+
+    @abstractmethod
+    def _open(self, schema: pa.Schema) -> Any: ...
+
+    def _convert(self, table: pa.Table) -> pa.Table:
+        return table
+
+    def write(self, batch: LabelBatch, first_row: int) -> None:
+        if self._kept and batch.kept is not None:
+            table = batch.kept.select(self._kept).replace_schema_metadata()
+        else:
+            table = pa.table({"row": np.arange(len(batch.columns["cluster"])) + first_row})
+        for name, values in batch.columns.items():
+            # The distance of a skipped row is null, which SQL's sums pass over, unlike NaN.
+            table = table.append_column(name, pa.array(values, from_pandas=True))
+        table = self._convert(table)
+        if self._writer is None:
+            self._schema = table.schema
+            self._writer = self._open(table.schema)
+        self._writer.write_table(table.cast(self._schema))
+
+    def finish(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._file:
+            if self._writer is not None:
+                self._writer.close()
+
+
+class ParquetWriter(_TableWriter):
+    def _open(self, schema: pa.Schema) -> Any:
+        # Distances do not compress, and a dictionary of them or of keys is work thrown away.
+        repetitive = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        return pyarrow.parquet.ParquetWriter(
+            self._file,
+            schema,
+            compression="snappy" if self._kept else "none",
+            use_dictionary=["cluster", *repetitive],
+            column_encoding=None if self._kept else {"row": "DELTA_BINARY_PACKED"},
+            write_statistics=["cluster", *(self._kept or ["row"])],
+        )
+
+
+class CsvWriter(_TableWriter):
+    def _open(self, schema: pa.Schema) -> Any:
+        return pyarrow.csv.CSVWriter(self._file, schema)
+
+    def _convert(self, table: pa.Table) -> pa.Table:
+        names = _without_formulas(pa.array(table.column_names)).to_pylist()
+        return pa.table([_for_csv(column) for column in table.columns], names=names)
+
+
+def _for_csv(column: pa.ChunkedArray) -> Any:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    kind = column.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return _without_formulas(column)
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+        return column
+    return _without_formulas(pa.array(map(_as_text, column.to_pylist()), pa.string()))
+
+
+def _as_text(value: Any) -> str | None:
+    """For the types that Arrow's CSV writer refuses."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str, ensure_ascii=False)
+    return None if value is None else str(value)
+
+
+def _without_formulas(text: Any) -> Any:
+    """An apostrophe goes before text that a spreadsheet would run. "-5" is safe as it is."""
+    text = text.cast(pa.large_string())
+    risky = pc.match_substring_regex(text, _STARTS_A_FORMULA)
+    if not pc.any(risky).as_py():
+        return text
+    risky = pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))
+    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
