@@ -1,0 +1,1 @@
+"""Tables (text, Excel and Parquet) as a `Source`. Start at `reader.py`."""

@@ -1,0 +1,208 @@
+"""Text files, parsed once: block by block, on threads, into the scratch store."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from math import isclose
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskmeans.errors import InputError
+from daskmeans.io.source import ReadOptions
+from daskmeans.io.tables.blocks import BlockParser, ParsedBlock, RaggedRowError, numbers_field
+from daskmeans.io.tables.choice import Needs
+from daskmeans.io.tables.layout import Layout, read_layout
+from daskmeans.io.tables.lines import whole_records
+from daskmeans.io.tables.notation import Notation, unreadable_message
+from daskmeans.io.tables.scratch import Scratch
+from daskmeans.io.tables.table import Column, Piece, Table, fold
+
+_MAX_THREADS = 8  # each holds a few blocks
+_TOTAL_LABEL = re.compile(rb"(?i)(?<![a-z])(totals?|totale|sum|summe|somme|gesamt)(?![a-z])")
+
+
+@dataclass
+class _Tally:
+    """What one column has held so far."""
+
+    n_numeric: int = 0
+    n_text: int = 0
+    unreadable: tuple[str, str] | None = None  # the first such value, and where it is
+    integers: bool = True  # whether int64 gives its text back unchanged
+    unnamed: bool = False
+    files: set[str] = field(default_factory=set)
+
+
+class TextReader:
+    """Gathers the rows of files whose columns match by name."""
+
+    def __init__(self, options: ReadOptions, scratch: Scratch) -> None:
+        if options.decimal not in (None, ".", ","):
+            raise InputError(f'decimal= must be "." or ",", got {options.decimal!r}')
+        if options.skip_rows is not None and options.skip_rows < 0:
+            raise InputError(f"skip_rows= must be 0 or more, got {options.skip_rows}")
+        self._options = options
+        self._needs = Needs(options)
+        self._scratch = scratch
+        self._tallies: dict[str, _Tally] = {}
+        self._pieces: list[Piece] = []
+        self._files: list[str] = []
+
+    def add(
+        self,
+        file_name: str,
+        chunks: Iterator[bytes],
+        sep: str | None = None,
+        decimal: str | None = None,
+    ) -> None:
+        """Read one file. `sep` and `decimal` are for a format that fixes them."""
+        options = replace(self._options, sep=sep, decimal=decimal) if sep else self._options
+        layout, chunks = read_layout(chunks, options, file_name)
+        names = self._column_names(layout)
+        unnamed_index = names[0] if layout.has_header and not layout.header[0] else None
+        parser = BlockParser(
+            layout,
+            names,
+            as_numbers=[name for name in names if self._needs.numbers(name)],
+            as_text=[name for name in names if name == unnamed_index or self._needs.text(name)],
+        )
+        n_rows = 0
+        try:
+            blocks = whole_records(chunks, layout.sep, file_name)
+            for block in _without_totals(_in_parallel(parser.parse, blocks), parser, file_name):
+                self._store(block, file_name, n_rows)
+                n_rows += block.table.num_rows
+        except RaggedRowError as error:
+            row, n_fields = error.args
+            raise InputError(
+                f"data row {n_rows + row + 1:,} of {file_name} has {n_fields} fields where "
+                f"{len(names)} are expected; the file is cut short or damaged there, or needs "
+                "sep= or skip_rows="
+            ) from None
+        if n_rows:
+            self._files.append(file_name)
+            for name in names:
+                tally = self._tallies.setdefault(name, _Tally())
+                tally.files.add(file_name)
+                tally.unnamed |= name == unnamed_index
+
+    def table(self, name: str) -> Table:
+        columns = [self._column(*each) for each in self._tallies.items()]
+        missing_words = Notation(na_values=tuple(self._options.na_values)).missing_words
+        return Table(name, columns, self._pieces, missing_words)
+
+    def _column_names(self, layout: Layout) -> list[str]:
+        """Unique names, spelled as in earlier files."""
+        own = [name or f"column{index}" for index, name in enumerate(layout.header)]
+        counts = Counter(map(fold, own))
+        earlier = {fold(name): name for name in self._tallies}
+        names: dict[str, None] = {}
+        for name in own:
+            if name not in self._tallies and counts[fold(name)] == 1:
+                name = earlier.get(fold(name), name)
+            unique, repeat = name, 0
+            while unique in names:
+                repeat += 1
+                unique = f"{name}.{repeat}"
+            names[unique] = None
+        for name in names:
+            self._tallies.setdefault(name, _Tally())
+        return list(names)
+
+    def _store(self, block: ParsedBlock, file_name: str, first_row: int) -> None:
+        for name, parsed in block.parsed.items():
+            tally = self._tallies[name]
+            tally.n_numeric += parsed.n_numeric
+            tally.n_text += parsed.n_text
+            if parsed.first_unreadable and not tally.unreadable:
+                row, value = parsed.first_unreadable
+                tally.unreadable = value, f"data row {first_row + row + 1:,} of {file_name}"
+        for name in block.not_integers:
+            self._tallies[name].integers = False
+        for name in block.not_utf8:
+            raise InputError(
+                f'column "{name}" of {file_name} is not UTF-8 text; name the encoding with '
+                'encoding=, such as encoding="cp1252"'
+            )
+        self._pieces.append(self._scratch.put(block.table, file_name))
+
+    def _column(self, name: str, tally: _Tally) -> Column:
+        column = Column(
+            name,
+            pa.int64() if tally.integers else pa.string(),
+            absent_from=next((file for file in self._files if file not in tally.files), None),
+            is_index=tally.unnamed,
+        )
+        if tally.unreadable is None:
+            left_out = None if tally.n_numeric else "it is empty"
+            return replace(column, numbers=numbers_field(name), left_out=left_out)
+        value, place = tally.unreadable
+        if tally.n_numeric < tally.n_text:
+            return replace(column, left_out=f"it holds text, such as {value[:40]!r}")
+        return replace(column, fault=unreadable_message(name, value, place))
+
+
+def _in_parallel(
+    parse: Callable[[bytes], ParsedBlock | None], blocks: Iterator[bytes]
+) -> Iterator[ParsedBlock]:
+    """The parsed blocks that have rows, in order. Reads one block ahead for each thread."""
+    n_threads = min(pa.cpu_count(), _MAX_THREADS)
+    running: deque[Future[ParsedBlock | None]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for block in blocks:
+            running.append(pool.submit(parse, block))
+            if len(running) > n_threads and (parsed := running.popleft().result()):
+                yield parsed
+        yield from filter(None, map(Future.result, running))
+
+
+def _without_totals(
+    blocks: Iterator[ParsedBlock], parser: BlockParser, file_name: str
+) -> Iterator[ParsedBlock]:
+    """The blocks, less a last row that adds up the rows above it."""
+    sums: Counter[str] = Counter()
+    last, n_rows = None, 0
+    try:
+        for block in blocks:
+            if last:
+                yield last
+            last, n_rows = block, n_rows + block.table.num_rows
+            sums.update(block.sums)
+    except RaggedRowError:
+        if last:
+            yield last  # so that the error can count the rows before it
+        raise
+    if last is None:
+        return
+    if _ends_with_totals(last, sums, n_rows):
+        warnings.warn(f"skipped the last row of {file_name}: it holds the totals", stacklevel=2)
+        last = parser.parse(last.text, drop_last_row=True)
+    if last:
+        yield last
+
+
+def _ends_with_totals(block: ParsedBlock, sums: Counter[str], n_rows: int) -> bool:
+    final = {name: parsed.numbers[-1].as_py() for name, parsed in block.parsed.items()}
+    adds_up: Sequence[bool] = [
+        isclose(2 * value, sums[name], rel_tol=1e-3) for name, value in final.items() if value
+    ]
+    line = block.text.rstrip(b' \t\r\n,;|"')[-4096:].splitlines()[-1:]
+    if line and _TOTAL_LABEL.search(line[0]):
+        return n_rows > 2 and 2 * sum(adds_up) >= max(len(adds_up), 1)
+    # Without a label, only what chance cannot explain: every sum is right, and none is of
+    # a column so sparse that one earlier row could equal it.
+    return (
+        len(adds_up) > 1
+        and all(adds_up)
+        and all(
+            pc.not_equal(block.parsed[name].numbers, 0).true_count > 10
+            for name, value in final.items()
+            if value
+        )
+    )
