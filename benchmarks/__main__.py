@@ -61,7 +61,7 @@ def prepare(case: Case, settings: Settings) -> None:
     try:
         print(f"{case.name}: {case.data(settings) if case.data else 'no data'}", flush=True)
     except Exception as error:
-        print(f"{case.name}: {' '.join(runner.failure(error).values())}", flush=True)
+        print(f"{case.name}: {error}", flush=True)
 
 
 def measure(suite: Suite, cases: list[Case], contenders: list[str], settings: Settings) -> None:

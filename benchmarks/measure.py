@@ -4,7 +4,8 @@ import os
 import resource
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -26,13 +27,31 @@ def timed(
     """
     (warm_up or run)()
     runs: list[float] = []
+    may_discard = True
     while len(runs) < settings.repeats and sum(runs) < REPEAT_WITHIN_SECONDS:
         settings.on_clock(True)
-        start = perf_counter()
-        value = run()
-        runs.append(perf_counter() - start)
+        with _compile_times() as compiled:
+            start = perf_counter()
+            value = run()
+            seconds = perf_counter() - start
         settings.on_clock(False)
+        if compiled and may_discard:  # it reached a kernel that the warm-up did not
+            may_discard = False
+        else:
+            runs.append(seconds)
     return {"seconds": median(runs), "runs": runs}, value
+
+
+@contextmanager
+def _compile_times() -> Iterator[list[float]]:
+    times: list[float] = []
+    if "numba" not in sys.modules:
+        yield times
+        return
+    from numba.core.event import install_timer
+
+    with install_timer("numba:compile", times.append):
+        yield times
 
 
 def peak_memory() -> int:

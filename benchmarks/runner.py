@@ -54,7 +54,7 @@ def log_path(suite_name: str) -> Path:
 
 def failure(error: Exception) -> Result:
     if isinstance(error, UnavailableError):
-        return {"status": str(error)}
+        return {"status": str(error), "unavailable": True}
     is_missing = isinstance(error, ModuleNotFoundError) and "." not in (error.name or "")
     return {"status": "not installed" if is_missing else "failed", "error": repr(error)}
 
@@ -70,7 +70,10 @@ def _read(path: Path) -> Results:
 def _store(suite: Suite, settings: Settings, case: str, contender: str, result: Result) -> None:
     path = _results_path(suite, settings)
     results = _read(path)
-    results.setdefault(case, {})[contender] = result
+    row = results.setdefault(case, {})
+    if result.get("unavailable") and contender in row:
+        return  # forgetting --data must not erase what was measured with it
+    row[contender] = result
     path.parent.mkdir(exist_ok=True)
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps(results, indent=1))

@@ -46,11 +46,14 @@ def _fit(on_workers: bool, persist: bool | str, settings: Settings, path: Path) 
     def fit(store: Path) -> Any:
         return our_kmeans(K, persist=persist, random_state=settings.seed).fit(open_data(str(store)))
 
+    def fit_and_count() -> tuple[Any, int]:
+        before = _bytes_read() + sum(on_each_worker(_bytes_read))
+        model = fit(path)
+        return model, _bytes_read() + sum(on_each_worker(_bytes_read)) - before
+
     first_workers = on_each_worker(os.getpid)
-    fit(small_store(path, settings))
-    read_before = _bytes_read() + sum(on_each_worker(_bytes_read))
-    result, model = timed(replace(settings, repeats=1), partial(fit, path), lambda: None)
-    read = _bytes_read() + sum(on_each_worker(_bytes_read)) - read_before
+    warm_up = partial(fit, small_store(path, settings))
+    result, (model, read) = timed(replace(settings, repeats=1), fit_and_count, warm_up)
     result |= {"passes": model.n_iter_, "memory": peak_memory()}
     restarts = len(set(first_workers) - set(on_each_worker(os.getpid)))
     if not restarts:  # a worker's count of bytes ends with it
