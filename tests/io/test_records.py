@@ -94,3 +94,12 @@ def test_a_checkpoint_refuses_a_folder_that_is_not_ours(tmp_path):
         Checkpoint(tmp_path, {})
     with pytest.raises(InputError, match="no writable folder"):
         check_folder(tmp_path / "thesis.tex" / "state")
+
+
+def test_a_checkpoint_on_s3(s3_server):
+    checkpoint = Checkpoint("s3://bucket/state", {"k": 2}, s3_server)
+    assert checkpoint.load() is None
+    checkpoint.save(RECORD)
+    np.testing.assert_array_equal(checkpoint.load().arrays["centers"], np.eye(2))
+    checkpoint.clear()
+    assert checkpoint.load() is None

@@ -25,7 +25,13 @@ def is_array_store(
 ) -> bool:
     """Whether `open_array` is the reader for this path."""
     files = Files.at(path, storage_options)
-    return files.suffix in (".npy", ".npz", ".zarr") or bool(files.stamps(_ZARR_METADATA).any())
+    if files.suffix in (".npy", ".npz", ".zarr"):
+        return True
+    try:
+        # A key added to a query string would find the file itself.
+        return "?" not in files.url and bool(files.stamps(_ZARR_METADATA).any())
+    except InputError:  # a bucket may forbid asking for keys that it lacks
+        return False
 
 
 def open_array(path: str | os.PathLike[str], options: ReadOptions) -> Source:

@@ -79,7 +79,7 @@ class Files:
 
     def _compare(self, keys: Sequence[str], stamps: np.ndarray) -> None:
         now = self.stamps(keys)
-        for index in np.flatnonzero(now != stamps):
+        for index in np.flatnonzero(now != stamps).tolist():
             name = (self / keys[index]).name
             if now[index] == ABSENT:
                 raise RunError(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -34,23 +35,24 @@ class Features:
         return {
             "variables": list(self.variables),
             "feature_dims": list(self.feature_dims),
-            "columns": list(self.names),
+            "feature_names": list(self.names),
         }
 
 
 def choose_features(dataset: xr.Dataset, options: ReadOptions, name: str) -> Features:
-    schema = options.schema or {}
+    schema = _completed(options.schema or {}, dataset)
     asked = options.variables or schema.get("variables")
     feature_dims = tuple(dict.fromkeys(options.feature_dims or schema.get("feature_dims", ())))
     weights = [options.weights] if options.weights else []
     _check_known([*(asked or ()), *weights], [*map(str, dataset.variables)], "variable", name)
     _check_known(feature_dims, [*map(str, dataset.dims)], "dimension", name)
 
-    left_out = dict.fromkeys(weights, "the weights")
+    left_out = dict.fromkeys(weights, "it holds the weights")
     candidates = []
-    for variable in dict.fromkeys(asked or map(str, dataset.data_vars)):
+    # Sorted, because a store lists its arrays in no fixed order.
+    for variable in dict.fromkeys(asked or sorted(map(str, dataset.data_vars))):
         if variable in options.exclude:
-            left_out[variable] = "excluded"
+            left_out[variable] = "it is excluded"
         elif variable in weights:
             continue
         elif dataset[variable].dtype.kind in "biuf":
@@ -58,7 +60,7 @@ def choose_features(dataset: xr.Dataset, options: ReadOptions, name: str) -> Fea
         elif asked:
             raise InputError(f'the variable "{variable}" of {name} is not numeric')
         else:
-            left_out[variable] = "not numeric"
+            left_out[variable] = "it is not numeric"
     if not candidates:
         raise InputError(f"no numeric variable of {name} is left to cluster")
     if len(candidates) == 1 and not (asked or feature_dims):
@@ -82,7 +84,7 @@ def choose_features(dataset: xr.Dataset, options: ReadOptions, name: str) -> Fea
                 f'the variable "{variable}" of {name} {reason}; choose variables=[...] on one '
                 "grid, or name the other dimensions in feature_dims=[...]"
             )
-        left_out[variable] = reason
+        left_out[variable] = f"it {reason}"
     for dim in feature_dims:
         if not any(dim in dataset[variable].dims for variable in variables):
             raise InputError(f'none of the variables {_some(variables)} has the dimension "{dim}"')
@@ -92,14 +94,32 @@ def choose_features(dataset: xr.Dataset, options: ReadOptions, name: str) -> Fea
         raise InputError(f"{name} would have over {MAX_FEATURES:,} features; check feature_dims")
 
     names_of = {variable: _names(dataset[variable], feature_dims) for variable in variables}
-    names = _choose_names(names_of, options, left_out, name)
+    excluded = [column for column in options.exclude if column not in left_out]
+    names = _choose_names(names_of, options.columns or schema.get("feature_names"), excluded, name)
     chosen = set(names)
     used = [variable for variable in variables if not chosen.isdisjoint(names_of[variable])]
-    left_out |= {variable: "not chosen" for variable in variables if variable not in used}
+    left_out |= {
+        variable: "none of its features is chosen" for variable in variables if variable not in used
+    }
     read = [feature for variable in used for feature in names_of[variable]]
     position = {feature: index for index, feature in enumerate(read)}
     positions = None if names == read else np.array([position[feature] for feature in names])
+    row_dims = cells_of(used[0])  # their order must not hang on a variable that is not read
     return Features((*used,), row_dims, feature_dims, len(read), positions, (*names,), left_out)
+
+
+def _completed(schema: Mapping[str, Any], dataset: xr.Dataset) -> Mapping[str, Any]:
+    """A model of a table or a DataArray knows only its features' names, but they tell the rest."""
+    names = schema.get("feature_names") or [each["column"] for each in schema.get("features", ())]
+    if not names:
+        return schema
+    indexed = [name for name in names if name not in dataset]
+    return {
+        "variables": [name if name in dataset else name.partition("[")[0] for name in names],
+        "feature_dims": re.findall(r"\[([^][=#]+)[=#]", "".join(indexed)),
+        "feature_names": names,
+        **schema,
+    }
 
 
 def _dims_of_a_lone_variable(variable: xr.DataArray, name: str) -> tuple[str, ...]:
@@ -122,7 +142,7 @@ def _names(variable: xr.DataArray, feature_dims: Sequence[str]) -> list[str]:
 
 
 def _labels(variable: xr.DataArray, dim: str) -> list[str]:
-    values = variable[dim].values  # positions, if the dimension has no coordinate
+    values: Any = variable[dim].values  # positions, if the dimension has no coordinate
     if values.dtype.kind == "M":
         values = np.datetime_as_string(values, unit="auto")
     elif values.dtype.kind == "f" and all(value.is_integer() for value in values.tolist()):
@@ -134,20 +154,18 @@ def _labels(variable: xr.DataArray, dim: str) -> list[str]:
 
 
 def _choose_names(
-    names_of: dict[str, list[str]], options: ReadOptions, left_out: Collection[str], name: str
+    names_of: dict[str, list[str]], columns: Sequence[str] | None, exclude: list[str], name: str
 ) -> list[str]:
     """A variable's name stands for all of its features."""
     every = [feature for names in names_of.values() for feature in names]
     meanings = {feature: [feature] for feature in every} | names_of
 
-    def expand(columns: Iterable[str]) -> list[str]:
-        columns = list(columns)
+    def expand(columns: Sequence[str]) -> list[str]:
         _check_known(columns, meanings, "feature", name)
         return list(dict.fromkeys(feature for column in columns for feature in meanings[column]))
 
-    columns = options.columns or (options.schema or {}).get("columns") or every
-    excluded = set(expand(column for column in options.exclude if column not in left_out))
-    if names := [feature for feature in expand(columns) if feature not in excluded]:
+    excluded = set(expand(exclude))
+    if names := [feature for feature in expand(columns or every) if feature not in excluded]:
         return names
     raise InputError(f"no feature of {name} is left to cluster")
 

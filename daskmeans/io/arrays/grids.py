@@ -14,6 +14,7 @@ from daskmeans.io.arrays.boxes import Box, box_shape, part_boxes
 from daskmeans.io.arrays.files import Files
 from daskmeans.io.arrays.grid_features import choose_features
 from daskmeans.io.arrays.stored_array import StoredArray
+from daskmeans.io.arrays.zarr_access import zarr_store
 from daskmeans.io.source import Batch, Grid, ReadOptions, Source
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def open_grid(
     ]
     coords = {
         str(name): coord.variable
-        for name, coord in dataset.coords.items()
+        for name, coord in sorted(dataset.coords.items(), key=lambda item: str(item[0]))
         if set(coord.dims) <= set(dims)
     }
     return Source(
@@ -123,10 +124,9 @@ def _open_dataset(files: Files) -> xr.Dataset:
     xarray = import_extra("xarray", "xarray")
     with files.reading():
         return xarray.open_zarr(
-            files.url,
+            zarr_store(files),
             chunks=None,
             # Consolidated metadata may be out of date, but HTTP has no other way to list a group.
             consolidated=files.url.startswith(("http://", "https://")),
             decode_timedelta=False,
-            storage_options=dict(files.storage_options) or None,
         )

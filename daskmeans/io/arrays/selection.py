@@ -95,6 +95,6 @@ class Selection:
         if self.positions is None:
             return Source(name, parts, self.width, dtype, **more)
         schema = {"width": self.width, "positions": self.positions.tolist()}
-        left_out = {} if self.weights is None else {str(self.weights): "the weights"}
+        left_out = {} if self.weights is None else {str(self.weights): "it holds the weights"}
         n_features = len(self.positions)
         return Source(name, parts, n_features, dtype, left_out=left_out, schema=schema, **more)

@@ -13,6 +13,7 @@ from daskmeans.io.arrays.files import Files
 from daskmeans.io.arrays.grids import open_grid
 from daskmeans.io.arrays.selection import Selection, matrix_shape, refuse_other_options
 from daskmeans.io.arrays.stored_array import StoredArray
+from daskmeans.io.arrays.zarr_access import zarr_store
 from daskmeans.io.source import Batch, ReadOptions, Source
 
 
@@ -84,9 +85,7 @@ def _open_node(files: Files) -> zarr.Array | zarr.Group:
     with files.reading():
         try:
             # Without mode="r", Zarr would create a group at a mistyped path.
-            return zarr.open(
-                files.url, mode="r", storage_options=dict(files.storage_options) or None
-            )
+            return zarr.open(zarr_store(files), mode="r")
         except FileNotFoundError:
             raise InputError(f"{files.name} does not exist, or is not a Zarr store") from None
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".parquet", ".csv", ".zarr")
 _LABEL_COLUMNS = ("cluster", "distance", "outlier_score")
+_ROW_ID = "it is a row id"  # as the table reader words it in `Source.left_out`
 
 
 class LabelBatch(NamedTuple):
@@ -40,10 +41,10 @@ def check_labels_path(path: str | os.PathLike[str], source: Source) -> None:
     if suffix not in _SUFFIXES:
         raise InputError(f"the labels path {name} must end in .parquet, .csv or .zarr")
     if suffix == ".zarr":
-        if source.kept:
+        # Position is the key in Zarr, so a row id that nobody asked for can stay behind.
+        if asked := [column for column in source.kept if source.left_out.get(column) != _ROW_ID]:
             raise InputError(
-                f'{name} cannot hold the kept column "{source.kept[0]}"; write .parquet or .csv, '
-                f'or leave it out with exclude=["{source.kept[0]}"]'
+                f'{name} cannot hold the kept column "{asked[0]}"; write .parquet or .csv instead'
             )
         taken = (*source.grid.dims, *source.grid.coords) if source.grid else ()
     else:

@@ -9,11 +9,12 @@ import stat
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
 from fsspec import AbstractFileSystem
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import Target
+from daskmeans.io.outputs.target import CLAIM, Target
 
 _AT_FDCWD = -100
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
@@ -30,10 +31,31 @@ def exchange(one: Path, other: Path) -> bool:
     return hasattr(libc, "renamex_np") and libc.renamex_np(first, second, _EXCHANGE) == 0
 
 
+def _lock(file: IO[bytes]) -> bool:
+    """False if a live run holds the lock. The system releases that of a killed one."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # any other error means that this mount has no locks
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _is_abandoned(staging: str) -> bool:
+    try:
+        with Path(staging, CLAIM).open("r+b") as claim:
+            return _lock(claim)
+    except OSError as error:  # no claim yet, or another user's
+        return not isinstance(error, PermissionError)
+
+
 class LocalTarget(Target):
     def __init__(self, url: str, fs: AbstractFileSystem, path: str) -> None:
         # An output that is a link stays one: what it points to is replaced.
         super().__init__(url, fs, Path(os.path.realpath(path)).as_posix())
+        self._locks = ExitStack()
 
     @property
     def staged_url(self) -> str:
@@ -52,6 +74,7 @@ class LocalTarget(Target):
 
     def begin(self) -> None:
         super().begin()
+        _lock(self._locks.enter_context(Path(self.claim).open("r+b")))  # noqa: SIM115
         # The output may be private, and its mode is only copied once it is written.
         folder = Path(self.staging)
         folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
@@ -85,6 +108,13 @@ class LocalTarget(Target):
             undo.callback(self._restore, self.staging)
             new.rename(final)
             undo.callback(final.rename, new)
+
+    def discard(self) -> None:
+        self._locks.close()
+        super().discard()
+
+    def leftovers(self) -> list[str]:
+        return [staging for staging in super().leftovers() if _is_abandoned(staging)]
 
     def remove_staging(self, staging: str) -> None:
         self._restore(staging)

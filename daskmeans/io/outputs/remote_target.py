@@ -6,7 +6,7 @@ import posixpath
 from contextlib import ExitStack
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import ZARR_METADATA, Target
+from daskmeans.io.outputs.target import CLAIM, ZARR_METADATA, Target
 
 # Marks a folder as ours while it has no metadata, so that the next run may replace it.
 _UNFINISHED = ".daskmeans-unfinished"
@@ -49,7 +49,7 @@ class RemoteTarget(Target):
         self.fs.rm_file(marker)
 
     def remove_staging(self, staging: str) -> None:
-        if self.fs.exists(claim := f"{staging}/claim"):
+        if self.fs.exists(claim := f"{staging}/{CLAIM}"):
             self.fs.rm_file(claim)
         self.fs.invalidate_cache()
         if self.fs.exists(staging):

@@ -16,6 +16,7 @@ from daskmeans.errors import InputError, RunError
 from daskmeans.io.locations import redact
 
 ZARR_METADATA = "zarr.json"
+CLAIM = "claim"
 # The attribute that marks a Zarr group as ours. It lists the arrays that we put there.
 OUR_ARRAYS = "daskmeans_arrays"
 
@@ -41,8 +42,8 @@ class Target(ABC):
         self.parent, self._base = posixpath.split(self.path)
         self.staging = self._new_staging_path()
         self.staged = f"{self.staging}/new"
-        # A later run removes this with the rest, which tells this run that its files are gone.
-        self._claim = f"{self.staging}/claim"
+        # A later run that takes this one for dead removes this too, so a loss cannot go unseen.
+        self.claim = f"{self.staging}/{CLAIM}"
 
     @property
     @abstractmethod
@@ -80,11 +81,11 @@ class Target(ABC):
         for staging in self.leftovers():
             self.remove_staging(staging)
         self.fs.makedirs(self.staging, exist_ok=True)
-        self.fs.pipe_file(self._claim, b"")
+        self.fs.pipe_file(self.claim, b"")
 
     def prepare(self) -> None:
         self.fs.invalidate_cache()
-        if not self.fs.exists(self._claim):
+        if not self.fs.exists(self.claim):
             raise RunError(f"another run has started to write {self.name}, so this one gives way")
         if not self.fs.exists(self.staged):
             raise RunError(f"nothing was written for {self.name}")

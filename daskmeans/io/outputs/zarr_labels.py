@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
+from zarr.abc.store import Store
 from zarr.codecs import BloscCodec
 
 from daskmeans.io.arrays.boxes import box_shape, outermost_axis, tile
-from daskmeans.io.locations import is_local, locate
+from daskmeans.io.arrays.files import Files
+from daskmeans.io.arrays.zarr_access import zarr_store
 from daskmeans.io.outputs.target import OUR_ARRAYS
 from daskmeans.io.source import Grid, Source
 
@@ -27,9 +29,7 @@ class ZarrWriter:
     """Gathers rows into whole chunks, so that no chunk is read back or written twice."""
 
     def __init__(self, url: str, source: Source, storage_options: Mapping[str, Any] | None) -> None:
-        fs, path = locate(url, storage_options)
-        self._url = path if is_local(fs) else url
-        self._options = None if is_local(fs) else dict(storage_options or {}) or None
+        self._files = Files.at(url, storage_options)
         self._grid = source.grid or Grid(("row",), (source.n_rows,), {})
         axis, span = outermost_axis(self._grid.shape, CHUNK_ROWS)
         self._boxes = deque(tile(self._grid.shape, axis, CHUNK_ROWS // span))
@@ -62,7 +62,7 @@ class ZarrWriter:
         others = [coord for coord in self._grid.coords if coord not in self._grid.dims]
         # Opened at its own path: the group above it is not to exist until all is written.
         return zarr.create_array(
-            f"{self._url}/{name}",
+            zarr_store(self._files / name, read_only=False),
             shape=self._grid.shape,
             chunks=self._chunks,
             dtype=dtype,
@@ -72,20 +72,20 @@ class ZarrWriter:
             attributes={"coordinates": " ".join(others)} if others else None,
             zarr_format=3,
             config={"write_empty_chunks": True},  # so that an absent chunk always means damage
-            storage_options=self._options,
         )
 
     def finish(self) -> None:
+        store = zarr_store(self._files, read_only=False)
         if self._grid.coords:
-            self._write_coords()
-        group = zarr.open_group(self._url, mode="a", zarr_format=3, storage_options=self._options)
+            self._write_coords(store)
+        group = zarr.open_group(store, mode="a", zarr_format=3)
         group.attrs[OUR_ARRAYS] = [*self._arrays, *self._grid.coords]
         with warnings.catch_warnings():
             # Zarr warns that this is an extension of format 3; xarray warns if it is absent.
             warnings.filterwarnings("ignore", "Consolidated metadata")
-            zarr.consolidate_metadata(group.store)
+            zarr.consolidate_metadata(store)
 
-    def _write_coords(self) -> None:
+    def _write_coords(self, store: Store) -> None:
         import xarray as xr
 
         coords = {}
@@ -94,9 +94,7 @@ class ZarrWriter:
             coords[name] = (
                 coord.astype(object) if coord.dtype.kind == "U" else coord.drop_encoding()
             )
-        xr.Dataset(coords=coords).to_zarr(
-            self._url, mode="a", zarr_format=3, consolidated=False, storage_options=self._options
-        )
+        xr.Dataset(coords=coords).to_zarr(store, mode="a", zarr_format=3, consolidated=False)
 
     def close(self) -> None:
         """No file stays open between writes."""
