@@ -28,6 +28,9 @@ LAYOUTS = {
     "one chunk": {"chunks": (2000, 6)},
     "small shards": {"chunks": (25, 3), "shards": (50, 6)},
     "large shards": {"chunks": (30, 6), "shards": (630, 6)},
+    "gzip shards": {"chunks": (30, 6), "shards": (630, 6), "compressors": GzipCodec()},
+    "raw shards": {"chunks": (30, 2), "shards": (90, 4), "compressors": None},
+    "index first": {"chunks": (25, 6), "shards": {"shape": (50, 6), "index_location": "start"}},
     "v2": {"chunks": (50, 6), "zarr_format": 2},
     "v2 blosc": {"chunks": (50, 6), **BLOSC_2},
     "v2 fortran": {"chunks": (50, 6), "zarr_format": 2, "order": "F"},
@@ -60,7 +63,17 @@ def store(tmp_path, data=X, **layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_zarr_layout_gives_the_rows(tmp_path, layout):
-    np.testing.assert_array_equal(rows_of(opened(store(tmp_path, **LAYOUTS[layout]))), X)
+    source = opened(store(tmp_path, **LAYOUTS[layout]))
+    np.testing.assert_array_equal(rows_of(source), X)
+    through_zarr = ("gzip", "big-endian", "gzip shards", "index first", "v2 fortran")
+    assert (source.parts[0].stored._plain is None) == (layout in through_zarr)
+
+
+def test_chunks_left_out_of_a_shard_are_the_fill_value(tmp_path):
+    data = X.copy()
+    data[60:200] = 7
+    path = store(tmp_path, data, fill_value=7, **LAYOUTS["large shards"])
+    np.testing.assert_array_equal(rows_of(opened(path)), data)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +81,7 @@ def test_every_zarr_layout_gives_the_rows(tmp_path, layout):
     [
         ("zstd", [100] * 10 + [3]),
         ("small shards", [100] * 10 + [3]),
-        ("large shards", [120] * 5 + [30] + [120] * 3 + [13]),
+        ("large shards", [90] * 11 + [13]),
         ("columns", [300] * 3 + [103]),
         ("whole columns", [335, 335, 333]),
     ],
@@ -106,10 +119,11 @@ def test_a_chunk_never_written_is_the_fill_value_with_a_warning(tmp_path):
     np.testing.assert_array_equal(rows_of(source), data)
 
 
-@pytest.mark.parametrize("layout", ["zstd", "raw", "blosc", "gzip", "small shards"])
-def test_a_truncated_chunk_is_named(tmp_path, layout):
+@pytest.mark.parametrize("layout", ["zstd", "raw", "blosc", "gzip", "small shards", "index first"])
+@pytest.mark.parametrize("end", [0, 8, -20])
+def test_a_truncated_chunk_is_named(tmp_path, layout, end):
     chunk = store(tmp_path, **LAYOUTS[layout]) / "c/3/0"
-    chunk.write_bytes(chunk.read_bytes()[:-20])
+    chunk.write_bytes(chunk.read_bytes()[:end])
     with pytest.raises(InputError, match=r"x\.zarr/c/3/0"):
         rows_of(opened(tmp_path / "x.zarr"))
 
@@ -120,7 +134,7 @@ def test_a_valid_frame_of_too_few_values_is_an_error(tmp_path):
         rows_of(opened(tmp_path / "x.zarr"))
 
 
-@pytest.mark.parametrize("layout", ["zstd", "small shards"])
+@pytest.mark.parametrize("layout", ["zstd", "gzip", "small shards"])
 def test_a_store_that_changes_after_opening_is_an_error(tmp_path, layout):
     path = store(tmp_path, **LAYOUTS[layout])
     parts = opened(path).parts

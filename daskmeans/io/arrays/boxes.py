@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +15,7 @@ MAX_PART_FACTOR = 4
 MIN_ROW_BYTES = 16
 
 Box = tuple[slice, ...]
+Index = tuple[int, ...]  # of a chunk or a shard
 
 
 def box_shape(box: Box) -> tuple[int, ...]:
@@ -65,7 +67,7 @@ def part_boxes(
     shard, chunk = min(shards[axis], shape[axis]), min(chunks[axis], shape[axis])
 
     def enough(unit: int) -> int:
-        return unit * math.ceil(target / (unit * span))
+        return unit * max(1, round(target / (unit * span)))
 
     if shard * span <= 2 * target:
         return tile(shape, axis, enough(shard))
@@ -73,3 +75,27 @@ def part_boxes(
         return tile(shape, axis, enough(chunk), period=shard)
     n_pieces = math.ceil(chunk / (limit // span))
     return tile(shape, axis, math.ceil(chunk / n_pieces), period=chunk)
+
+
+def touched_along(side: slice, length: int) -> range:
+    return range(side.start // length, -(-side.stop // length))
+
+
+def touched(box: Box, chunks: Sequence[int]) -> Iterator[Index]:
+    """The chunks that hold some of a box."""
+    return itertools.product(*map(touched_along, box, chunks))
+
+
+def extent_of(index: Index, chunks: Sequence[int]) -> Box:
+    return tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, chunks, strict=True))
+
+
+def overlap(one: Box, other: Box) -> Box:
+    sides = zip(one, other, strict=True)
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in sides)
+
+
+def within(inner: Box, outer: Box) -> Box:
+    """`inner`, counted from the corner of `outer`."""
+    sides = zip(inner, outer, strict=True)
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in sides)

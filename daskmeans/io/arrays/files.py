@@ -17,7 +17,7 @@ from fsspec import AbstractFileSystem
 from daskmeans.errors import InputError, RunError
 from daskmeans.io.locations import is_local, locate, redact
 
-ABSENT = 0  # the stamp of a file that is not there
+ABSENT, EMPTY = 0, 1  # the stamps of a file that is not there, and of one that has no bytes
 _REQUESTS_AT_ONCE = 32
 _VERSION_FIELDS = ("size", "ETag", "etag", "generation", "Last-Modified", "created")
 
@@ -118,6 +118,8 @@ def _stamp(fs: AbstractFileSystem, path: str) -> int:
         info = fs.info(path)
     except (FileNotFoundError, NotADirectoryError):
         return ABSENT
+    if info["type"] == "file" and info["size"] == 0:
+        return EMPTY
     # A local file's "created" is its ctime, which a backup or a chmod moves.
     fields = ("size", "mtime") if "mtime" in info else _VERSION_FIELDS
-    return zlib.crc32(repr([info.get(field) for field in fields]).encode()) or ABSENT + 1
+    return max(zlib.crc32(repr([info.get(field) for field in fields]).encode()), EMPTY + 1)

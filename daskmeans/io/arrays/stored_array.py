@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,17 @@ from zarr.buffer.cpu import NDBuffer
 from zarr.storage import LocalStore
 
 from daskmeans.errors import InputError
-from daskmeans.io.arrays.boxes import Box, box_shape
-from daskmeans.io.arrays.files import ABSENT, Files, reading
+from daskmeans.io.arrays.boxes import (
+    Box,
+    Index,
+    box_shape,
+    extent_of,
+    overlap,
+    touched,
+    touched_along,
+    within,
+)
+from daskmeans.io.arrays.files import ABSENT, EMPTY, Files, reading
 from daskmeans.io.arrays.packing import Packing
 from daskmeans.io.arrays.plain_chunks import PlainChunks
 from daskmeans.io.arrays.selection import row_dtype
@@ -23,8 +31,6 @@ from daskmeans.io.locations import redact
 
 _SLAB_BYTES = 8 << 20
 _MAX_QUIET_REREADS = 4
-
-Index = tuple[int, ...]  # of a chunk, or of a shard if the array has those
 
 
 class StoredArray:
@@ -38,7 +44,7 @@ class StoredArray:
         self._raw_dtype = row_dtype(array.dtype, self.name)
         with reading(self.name):
             self._packing = Packing.of(array, self._raw_dtype)
-        self._plain = PlainChunks.of(array) if files and files.is_local else None
+        self._plain = PlainChunks.of(array, self._fill_value) if files and files.is_local else None
         self.dtype = self._packing.dtype
         self.chunk_bytes = math.prod(array.chunks) * self.dtype.itemsize
 
@@ -58,6 +64,9 @@ class StoredArray:
             return [np.empty(0, np.uint32)] * len(boxes)
         keys = self._keys(tuple(slice(0, size) for size in self.array.shape))
         stamps = dict(zip(keys, self.files.stamps(keys).tolist(), strict=True))
+        # A crash can leave a file of no bytes, and Zarr reads such a shard as the fill value.
+        if empty := [key for key in keys if stamps[key] == EMPTY]:
+            raise InputError(f"cannot read {self.name}/{empty[0]} (it is empty)")
         # Zarr leaves out chunks that hold only the fill value, so an absent one is no error.
         absent = [key for key in keys if stamps[key] == ABSENT]
         fill = self._packing.unpack(np.full(1, self._fill_value, self._raw_dtype))[0]
@@ -87,49 +96,36 @@ class StoredArray:
     def _fill_value(self) -> object:
         return 0 if self.array.fill_value is None else self.array.fill_value
 
-    def _indices(self, box: Box) -> Iterator[Index]:
-        return itertools.product(*map(_touched, box, self.shards))
-
     def _key(self, index: Index) -> str:
         return self.array.metadata.encode_chunk_key(index)
 
     def _keys(self, box: Box) -> list[str]:
         metadata = ".zarray" if self.array.metadata.zarr_format == 2 else "zarr.json"
-        return [metadata, *map(self._key, self._indices(box))]
-
-    def _extent(self, index: Index) -> Box:
-        return tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, self.shards, strict=True))
+        return [metadata, *map(self._key, touched(box, self.shards))]
 
     def _read_plain(
         self, plain: PlainChunks, folder: Path, box: Box, stamps: np.ndarray, out: np.ndarray
     ) -> None:
-        scratch = np.empty(self.shards, out.dtype)  # takes no memory until it is written
-        for index, stamp in zip(self._indices(box), stamps[1:], strict=True):
-            extent = self._extent(index)
-            common = _overlap(extent, box)
-            target = out[_within(common, box)]
+        for index, stamp in zip(touched(box, self.shards), stamps[1:], strict=True):
+            extent, key = extent_of(index, self.shards), self._key(index)
+            common = overlap(extent, box)
             if stamp == ABSENT:
-                target[...] = self._fill_value
-                continue
-            key = self._key(index)
-            with reading(f"{self.name}/{key}"):
-                if common == extent and target.flags.c_contiguous:
-                    plain.decode(folder / key, target)
-                else:
-                    plain.decode(folder / key, scratch)
-                    target[...] = scratch[_within(common, extent)]
+                out[within(common, box)] = self._fill_value
+            else:
+                with reading(f"{self.name}/{key}"):
+                    plain.read(folder / key, within(common, extent), out[within(common, box)])
 
     def _read_through_zarr(self, box: Box, out: np.ndarray) -> None:
         for slab in self._slabs(box, out.nbytes):
             try:
                 with reading(self.name):
-                    target = NDBuffer.from_numpy_array(out[_within(slab, box)])
+                    target = NDBuffer.from_numpy_array(out[within(slab, box)])
                     self.array.get_basic_selection(slab, out=target)
             except InputError:
                 # Zarr does not say which chunk failed, so try them one by one.
-                for index in self._indices(slab):
+                for index in touched(slab, self.shards):
                     with reading(f"{self.name}/{self._key(index)}"):
-                        self.array[_overlap(self._extent(index), slab)]
+                        self.array[overlap(extent_of(index, self.shards), slab)]
                 raise
 
     def _slabs(self, box: Box, nbytes: int) -> list[Box]:
@@ -138,12 +134,12 @@ class StoredArray:
             return [box]
         rows, chunk = box[0], self.array.chunks[0]
         step = chunk * math.ceil(_SLAB_BYTES * (rows.stop - rows.start) / (nbytes * chunk))
-        slabs = (slice(i * step, (i + 1) * step) for i in _touched(rows, step))
-        return [_overlap((slab, *box[1:]), box) for slab in slabs]
+        slabs = (slice(i * step, (i + 1) * step) for i in touched_along(rows, step))
+        return [overlap((slab, *box[1:]), box) for slab in slabs]
 
     def _warn_of_rereads(self, boxes: Sequence[Box]) -> None:
         chunks = self.array.chunks
-        decoded = sum(math.prod(map(len, map(_touched, box, chunks))) for box in boxes)
+        decoded = sum(math.prod(map(len, map(touched_along, box, chunks))) for box in boxes)
         stored = math.prod(
             -(-n // chunk) for n, chunk in zip(self.array.shape, chunks, strict=True)
         )
@@ -153,17 +149,3 @@ class StoredArray:
                 f"each {decoded // stored} times; chunks that hold whole rows read faster",
                 stacklevel=3,
             )
-
-
-def _touched(side: slice, length: int) -> range:
-    return range(side.start // length, -(-side.stop // length))
-
-
-def _overlap(one: Box, other: Box) -> Box:
-    sides = zip(one, other, strict=True)
-    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in sides)
-
-
-def _within(inner: Box, outer: Box) -> Box:
-    sides = zip(inner, outer, strict=True)
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in sides)
