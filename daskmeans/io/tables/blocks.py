@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Sequence
+from csv import writer as csv_writer
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -11,10 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from daskmeans.io.tables.layout import Layout, RaggedRowError, regular_block
+from daskmeans.io.tables.layout import Layout, split_cells
 from daskmeans.io.tables.notation import Parsed
 
-__all__ = ["BlockParser", "ParsedBlock", "RaggedRowError", "numbers_field"]
+
+class RaggedRowError(Exception):
+    """Its arguments are the row within the block, and the number of fields that it has."""
 
 
 def numbers_field(name: str) -> str:
@@ -49,7 +53,7 @@ class BlockParser:
         # Arrow does not take a quote for a quote after padding.
         cells = None if self._has_padded_quotes(text) else self._cells(text, drop_last_row)
         if cells is None or self._has_blank_rows(cells, text):
-            text = regular_block(text, self._layout)
+            text = _regular_block(text, self._layout)
             cells = self._cells(text, drop_last_row) if text else None
         if cells is None or not cells.num_rows:
             return None
@@ -64,6 +68,8 @@ class BlockParser:
                 n_present = len(column) - column.null_count
                 parsed[name] = Parsed(notation.without_markers(column), n_present, 0, None)
         stored = {name: cells.column(name) for name in self._as_text}
+        if self._layout.padded:
+            stored = {name: pc.ascii_ltrim(column, " ") for name, column in stored.items()}
         stored |= {numbers_field(name): each.numbers for name, each in parsed.items()}
         sums = {name: pc.sum(each.numbers).as_py() or 0.0 for name, each in parsed.items()}
         block = ParsedBlock(text, pa.table(stored) if stored else pa.table(cells), parsed, sums)
@@ -106,7 +112,7 @@ class BlockParser:
         return None
 
     def _has_padded_quotes(self, text: bytes) -> bool:
-        return b'"' in text and self._layout.sep != " " and f'{self._layout.sep} "'.encode() in text
+        return self._layout.padded and b' "' in text
 
     def _has_blank_rows(self, cells: pa.RecordBatch, text: bytes) -> bool:
         """Rows of bare separators, which Arrow reads as rows of missing values."""
@@ -121,3 +127,23 @@ class BlockParser:
 
 def _are_plain_integers(text: pa.Array) -> bool:
     return not pc.match_substring_regex(text, r"^(0|-?[1-9]\d{0,17})?$").false_count
+
+
+def _regular_block(block: bytes, layout: Layout) -> bytes:
+    """The block without blank rows, padding and surplus separators. Slow, so a last resort."""
+    sep, width = layout.sep, len(layout.header)
+    output = io.StringIO()
+    writer = csv_writer(output, delimiter=sep)
+    n_rows = 0
+    # Latin-1 maps bytes to characters and back unchanged.
+    for cells in split_cells(io.StringIO(block.decode("latin-1"), newline=""), sep, layout.padded):
+        filled = [cell for cell in cells if cell.strip(" \t\x1a")]
+        if not filled:
+            continue
+        if sep == "\t" and len(cells) > width and len(filled) == layout.n_used:
+            cells = filled  # tabs that line columns up are doubled after a short value
+        elif len(cells) < layout.n_used or any(cell.strip() for cell in cells[width:]):
+            raise RaggedRowError(n_rows, len(cells))
+        writer.writerow(cells[:width] + [""] * (width - len(cells)))
+        n_rows += 1
+    return output.getvalue().encode("latin-1")

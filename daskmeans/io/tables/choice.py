@@ -10,29 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskmeans.errors import InputError
 from daskmeans.io.source import ReadOptions
 from daskmeans.io.tables.features import Feature, find_levels, find_list_length
-from daskmeans.io.tables.table import Column, Table, fold, is_list, is_text
-
-_ID_SAMPLE_ROWS = 200_000
-_ID_LIKE = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)\.?$|^id[\W_])|[a-z0-9](Id|ID|Key)$|^ID[A-Z]"
-    r"|(?i:^(#|pk|idx|index|row|row[ _]?(num|number|names?)|unnamed: 0|__index_level_\d+__)$)"
-)
-# In one letter case, "customerid" is told from "humid" and "paid" only by knowing the words.
-_RUN_TOGETHER_ID = re.compile(r"(?i).{3,}id$")
-_WORD_ENDING_IN_ID = re.compile(
-    r"(?i)(ac|pa|hum|val|liqu|flu|sol|lip|gr|hybr|rap|cov|o|\bb|_b|\bm|_m|\ba|_a)id$"
-)
-
-
-def is_id_like(name: str) -> bool:
-    if _ID_LIKE.search(name):
-        return True
-    return bool(_RUN_TOGETHER_ID.match(name)) and not _WORD_ENDING_IN_ID.search(name)
+from daskmeans.io.tables.row_ids import is_id_like, is_row_id
+from daskmeans.io.tables.table import Column, Table, fold, is_list
 
 
 class Needs:
@@ -109,7 +92,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
         if column.name not in used
         and column.name not in excluded | weights
         and not column.absent_from
-        and (fold(column.name) in fitted_ids or _is_row_id(table, column))
+        and (fold(column.name) in fitted_ids or is_row_id(table, column))
     ]
     reasons = {column.name: "it is a row id" for column in ids} | reasons
 
@@ -130,7 +113,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     if not features:
         why = "; ".join(f'"{name[:60]}": {reason}' for name, reason in list(left_out.items())[:5])
         raise InputError(
-            f"{table.name} has no numeric column to cluster ({why}); check how it is read, "
+            f"{table.name} has no numeric column to cluster ({why}); check sep= and skip_rows=, "
             "or encode text with categorical="
         )
 
@@ -201,33 +184,6 @@ def _feature(table: Table, column: Column, *, encode: bool = False) -> Feature:
     type_ = column.type if column.numbers == column.name else pa.float64()
     length = find_list_length(table, column) if is_list(type_) else None
     return Feature(column.name, column.name, column.numbers, type_, length=length)
-
-
-def _is_row_id(table: Table, column: Column) -> bool:
-    if not (column.is_index or is_id_like(column.name)):
-        return False
-    if column.left_out == "it is empty":
-        return False
-    sample, n_rows = [], 0
-    for values in table.values(column.name):
-        sample.append(values[: _ID_SAMPLE_ROWS - n_rows])
-        n_rows += len(sample[-1])
-        if n_rows == _ID_SAMPLE_ROWS:
-            break
-    values = pa.chunked_array(
-        [each.cast(sample[0].type if is_text(sample[0].type) else column.type) for each in sample]
-    )
-    if pa.types.is_floating(values.type):
-        if not pc.all(pc.equal(values, pc.floor(values))).as_py():
-            return False
-    elif is_text(values.type):
-        # Distinct fractions are measurements, whatever their name: "NO" is a gas.
-        fractions = pc.match_substring_regex(values.cast(pa.string()), r"^\s*-?\d*[.,]\d*[1-9]\d*$")
-        if pc.any(fractions).as_py():
-            return False
-    elif pa.types.is_nested(values.type) or pa.types.is_dictionary(values.type):
-        return False
-    return len(values.unique()) == n_rows
 
 
 def _fitted_features(table: Table, schema: Mapping[str, Any], finder: _Finder) -> list[Feature]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from daskmeans.errors import InputError, import_extra
 from daskmeans.io.tables.files import File
+from daskmeans.io.tables.notation import looks_numeric
 from daskmeans.io.tables.table import fold
 
 SEPARATOR = ","
@@ -18,7 +19,7 @@ SEPARATOR = ","
 def sheet_as_text(file: File, sheet: str | None, decimal: str | None) -> Iterator[bytes]:
     calamine = import_extra("python_calamine", "excel")
     with file.open() as stream:
-        workbook = calamine.CalamineWorkbook.from_filelike(stream)
+        workbook = calamine.CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
         name = _choose_sheet(workbook, sheet, calamine.SheetVisibleEnum.Visible, file.name)
         rows = iter(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
     while some := list(islice(rows, 10_000)):
@@ -33,7 +34,7 @@ def _choose_sheet(workbook: Any, sheet: str | None, visible: Any, file_name: str
     if sheet is None:
         shown = [each.name for each in workbook.sheets_metadata if each.visible == visible]
         if len(shown) > 1:
-            shown = [name for name in shown if workbook.get_sheet_by_name(name).height] or shown[:1]
+            shown = [n for n in shown if _holds_numbers(workbook.get_sheet_by_name(n))] or shown
         if len(shown) == 1:
             return shown[0]
         raise InputError(f"{file_name} has the sheets {shown}; choose one with sheet=")
@@ -41,6 +42,12 @@ def _choose_sheet(workbook: Any, sheet: str | None, visible: Any, file_name: str
     if len(matches) != 1:
         raise InputError(f'{file_name} has no sheet "{sheet}"; its sheets are {names}')
     return matches[0]
+
+
+def _holds_numbers(sheet: Any) -> bool:
+    """Whether it is more than a cover or a page of notes. Numbers may be stored as text."""
+    rows = sheet.to_python(nrows=100)
+    return sum(any(looks_numeric(str(cell)) for cell in row) for row in rows) > 1
 
 
 def _spell(cell: Any, decimal: str) -> str:

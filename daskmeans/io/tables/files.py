@@ -31,7 +31,7 @@ _FORMATS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "Parquet"),
 }
 # What the file systems call the time or version of a file's last change.
-_VERSION_KEYS = ("mtime", "ETag", "etag", "generation", "last_modified")
+_VERSION_KEYS = ("mtime", "ETag", "etag", "generation", "last_modified", "created")
 
 
 @dataclass(frozen=True)

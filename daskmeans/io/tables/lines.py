@@ -64,13 +64,21 @@ def _encoding_of(head: bytes, file_name: str) -> str:
     # End on a whole character, in UTF-16 too.
     end = head.rfind(b"\n") if len(head) == _ENCODING_SAMPLE_BYTES else -1
     sample = head[: end + end % 2] if end > 0 else head
-    best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if best is None:
+    matches = from_bytes(
+        sample,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=1.0,
+        preemptive_behaviour=False,
+    )
+    if not matches:
         raise InputError(
             f"{file_name} is not UTF-8, UTF-16 or Windows-1252 text; "
             "if it is text, name its encoding with encoding="
         )
-    return best.encoding
+    # Valid UTF-8 is no accident, though a lone "−" or "é" can score better as Windows-1252.
+    return (
+        "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else matches[0].encoding
+    )
 
 
 def _codec_name(encoding: str) -> str:

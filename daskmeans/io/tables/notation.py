@@ -93,6 +93,8 @@ class Notation:
         decimal = self.decimal or "."
         group = f"[{_GAP}{({'.': ',', ',': '.', None: ''})[self.decimal]}]"
         text = pc.replace_substring(text, "−", "-")
+        if pc.match_substring_regex(text, "[-)]$").true_count:  # accounts write (5) or 5- for -5
+            text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         grouped = rf"^[-+]?[1-9]\d?\d?(?:{group}\d{{3}})+(?:[{decimal}]\d*)?$"
         is_grouped = pc.match_substring_regex(text, grouped)
         if is_grouped.true_count:
@@ -108,18 +110,26 @@ def _number(decimal: str) -> str:
 def find_decimal(columns: Iterable[Sequence[str]], sep: str, file_name: str) -> str | None:
     """The decimal mark that these numeric columns show, if they show one."""
     votes = {",": 0, ".": 0}
-    doubtful = None
-    for cells in columns:
-        for cell in filter(looks_numeric, cells):
-            if not _EITHER.fullmatch(cell):
-                votes[","] += bool(_COMMA_DECIMAL.fullmatch(cell))
-                votes["."] += bool(_POINT_DECIMAL.fullmatch(cell))
-            # A point groups thousands only where commas are decimal, and so not separators; and
-            # then the column's smaller values have no point at all.
-            elif not doubtful and ("," in cell or (sep != "," and any(map(str.isdigit, cells)))):
-                doubtful = cell
+    doubtful, out_of_scale = "", ""
+    for column in columns:
+        cells = list(filter(looks_numeric, column))
+        either = list(filter(_EITHER.fullmatch, cells))
+        plain = [cell for cell in cells if not _EITHER.fullmatch(cell)]
+        commas = sum(bool(_COMMA_DECIMAL.fullmatch(cell)) for cell in plain)
+        points = sum(bool(_POINT_DECIMAL.fullmatch(cell)) for cell in plain)
+        votes[","] += commas
+        votes["."] += points
+        # A point groups thousands only where commas are decimal, and so are not separators;
+        # and then the column's smaller values have no point at all.
+        if either and not commas + points and ("," in either[0] or (sep != "," and plain)):
+            doubtful = either[0]
+            if any(len(cell) == 3 and cell.isdigit() for cell in plain):
+                out_of_scale = doubtful  # beside 955, is "1,046" really about one?
     if any(votes.values()):
-        return "," if votes[","] > votes["."] else "."
+        decimal = "," if votes[","] > votes["."] else "."
+        if decimal not in out_of_scale:
+            return decimal
+        doubtful = out_of_scale
     if doubtful:
         raise InputError(
             f'"{doubtful}" in {file_name} could be {doubtful.replace(",", ".")} or '
@@ -133,6 +143,8 @@ def unreadable_message(column: str, value: str, place: str) -> str:
     shown = value if len(value) <= 40 else value[:40] + "..."
     if _COMMA_DECIMAL.fullmatch(value) or _POINT_DECIMAL.fullmatch(value):
         way_out = "give the decimal mark with decimal="
+    elif looks_numeric(value):
+        way_out = "save the numbers without their unit"
     else:
         way_out = "list it in na_values= if it means missing"
     return (

@@ -63,7 +63,7 @@ def _read_cells(name: str, files: Sequence[File], options: ReadOptions, scratch:
     for file in files:
         if file.format == "Excel":
             chunks = excel.sheet_as_text(file, options.sheet, options.decimal)
-            reader.add(file.name, chunks, excel.SEPARATOR, options.decimal or ".")
+            reader.add(file.name, chunks, excel.SEPARATOR)
         else:
             reader.add(file.name, lines.utf8_chunks(file, options.encoding))
     return reader.table(name)

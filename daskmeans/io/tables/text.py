@@ -54,16 +54,17 @@ class TextReader:
         self._pieces: list[Piece] = []
         self._files: list[str] = []
 
-    def add(
-        self,
-        file_name: str,
-        chunks: Iterator[bytes],
-        sep: str | None = None,
-        decimal: str | None = None,
-    ) -> None:
-        """Read one file. `sep` and `decimal` are for a format that fixes them."""
-        options = replace(self._options, sep=sep, decimal=decimal) if sep else self._options
+    def add(self, file_name: str, chunks: Iterator[bytes], sheet_sep: str | None = None) -> None:
+        """Read one file. `sheet_sep` is for a sheet, whose text this package has written."""
+        options = self._options
+        if sheet_sep:
+            options = replace(options, sep=sheet_sep, decimal=options.decimal or ".")
         layout, chunks = read_layout(chunks, options, file_name)
+        if sheet_sep:
+            # Our own points say nothing of what a cell typed as "1,234" means.
+            layout = replace(
+                layout, notation=replace(layout.notation, decimal=self._options.decimal)
+            )
         names = self._column_names(layout)
         unnamed_index = names[0] if layout.has_header and not layout.header[0] else None
         parser = BlockParser(
