@@ -1,0 +1,151 @@
+"""The commands. Each turns its flags into a job, and returns the job's summary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from daskmeans._version import __version__
+from daskmeans.cli import flags as groups
+from daskmeans.cli.config import CONFIG
+from daskmeans.cli.flags import Flags, flag, job_of, settings_of
+from daskmeans.errors import InputError
+
+if TYPE_CHECKING:
+    from daskmeans.jobs.job import Progress
+
+Action = Callable[[Flags, "Progress"], dict[str, Any]]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="daskmeans")
+def main() -> None:
+    """Fast, exact k-means for data too big for memory.
+
+    Exit codes: 0 done, 1 failed while running, 2 bad input or usage, 3 drift above the limit.
+    """
+
+
+class Command(click.Command):
+    """A command whose help lists its flags under headings."""
+
+    def __init__(
+        self, action: Action, argument: click.Argument, sections: dict[str, Sequence[click.Option]]
+    ) -> None:
+        options = [option for section in sections.values() for option in section]
+        name = action.__name__.replace("_", "-")
+        super().__init__(name, params=[argument, *options], help=action.__doc__)
+        self.action, self.sections = action, sections
+
+    def invoke(self, ctx: click.Context) -> None:
+        from daskmeans.cli.running import run
+
+        ctx.exit(run(self.action, ctx))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, options in self.sections.items():
+            with formatter.section(title):
+                records = (option.get_help_record(ctx) for option in options)
+                formatter.write_dl([record for record in records if record], col_max=24)
+
+
+def command(argument: click.Argument, **sections: Sequence[click.Option]) -> Callable[..., Action]:
+    def register(action: Action) -> Action:
+        main.add_command(Command(action, argument, sections))
+        return action
+
+    return register
+
+
+_LABELS = "Where to write each row's cluster: .parquet, .csv or .zarr."
+
+
+@command(
+    groups.INPUT,
+    Outputs=[
+        flag("--model", "Where to write the model.", metavar="FILE.npz"),
+        flag("--labels", _LABELS, metavar="PATH"),
+        groups.OUTLIER_SCORE,
+        flag("--report", "Where to write a page of charts.", metavar="FILE.html"),
+    ],
+    Model=[
+        flag("-k --n-clusters", "The number of clusters. [default: 8]", int),
+        flag("--warm-start", "Start from this model and keep its ids.", metavar="MODEL"),
+        *groups.MODEL,
+    ],
+    Search=groups.SEARCH,
+    Columns=[*groups.FEATURES, *groups.CARRIED],
+    Files=groups.FILES,
+    Where=groups.WHERE,
+    Job=[
+        CONFIG,
+        flag("--checkpoint", "Save progress here, and resume from it.", metavar="DIR"),
+        *groups.JOB,
+    ],
+)
+def fit(flags: Flags, progress: Progress) -> dict[str, Any]:
+    """Cluster the rows of INPUT.
+
+    INPUT is CSV, TSV, xlsx, Parquet, Zarr, .npy or a sparse .npz: files, a folder, a glob or a URL.
+    """
+    from daskmeans.jobs.fit import fit
+
+    return fit(
+        job_of(flags),
+        settings_of(flags),
+        progress,
+        model_path=flags["model"],
+        labels_path=flags["labels"],
+        report_path=flags["report"],
+        outlier_score=flags["outlier_score"],
+        warm_start=flags["warm_start"],
+        checkpoint=flags["checkpoint"],
+    )
+
+
+@command(
+    groups.INPUT,
+    Model=[
+        flag("--model", "The model that fit wrote.", metavar="FILE.npz", required=True),
+        groups.MISSING,
+        flag(
+            "--max-drift",
+            "Exit with 3 if the mean cost is above this multiple of the cost in training.",
+            float,
+            metavar="RATIO",
+        ),
+    ],
+    Outputs=[flag("--labels", _LABELS, metavar="PATH", required=True), groups.OUTLIER_SCORE],
+    Columns=groups.CARRIED,
+    Files=groups.FILES,
+    Where=groups.WHERE,
+    Job=[CONFIG, *groups.JOB],
+)
+def predict(flags: Flags, progress: Progress) -> dict[str, Any]:
+    """Label the rows of INPUT with a model, and measure drift."""
+    from daskmeans.jobs.predict import predict
+
+    limit = flags["max_drift"]
+    if limit is not None and not 0 <= limit < math.inf:
+        raise InputError(f"max_drift= must be a ratio such as 1.5, got {limit}")
+    return predict(
+        job_of(flags),
+        progress,
+        model_path=flags["model"],
+        labels_path=flags["labels"],
+        outlier_score=flags["outlier_score"],
+        missing=flags["missing"],
+        max_drift=limit,
+    )
+
+
+@command(click.Argument(["model"]), Options=[groups.JSON, groups.STORAGE])
+def inspect(flags: Flags, progress: Progress) -> dict[str, Any]:
+    """Describe a saved model."""
+    from daskmeans.models.model import Model
+    from daskmeans.report.summary import summarize
+
+    return summarize(Model.load(flags["model"], flags["storage_options"]))

@@ -1,0 +1,98 @@
+"""What every job shares: its input, its cluster, its scratch folder and its progress."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from daskmeans.blocks.cluster import ClusterOptions, connect, require_visible
+from daskmeans.errors import InputError
+from daskmeans.io.arrays import is_array_store
+from daskmeans.io.locations import is_local
+from daskmeans.io.opening import open_source
+from daskmeans.io.outputs import Outputs
+from daskmeans.io.source import ReadOptions, Source
+from daskmeans.report.wording import column_facts
+
+
+class Progress(Protocol):
+    def stage(self, name: str, total: int | None = None) -> None: ...
+
+    def advance(self, steps: int, detail: str = "") -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: Sequence[str]
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    cluster: ClusterOptions = field(default_factory=ClusterOptions)
+    scratch: str | None = None  # where the job makes its own temporary folder
+    overwrite: bool = False
+
+    @property
+    def storage_options(self) -> Mapping[str, Any]:
+        return self.reading.storage_options
+
+    def outputs(self, *paths: str | None, also_read: Sequence[str] = ()) -> Outputs:
+        """Check the output paths that were given. Call this before any long work."""
+        return Outputs(
+            [path for path in paths if path is not None],
+            inputs=[*self.inputs, *also_read],
+            overwrite=self.overwrite,
+            storage_options=self.storage_options,
+        )
+
+    @contextmanager
+    def open(self, progress: Progress, schema: Mapping[str, Any] | None = None) -> Iterator[Source]:
+        """The input, readable on the job's cluster for as long as the block lasts."""
+        with tempfile.TemporaryDirectory(prefix="daskmeans-", dir=self.scratch) as folder:
+            parsed = Path(folder, "parsed").absolute()
+            parsed.mkdir()
+            with connect(self.cluster, folder) as client:
+                progress.stage("reading")
+                reading = replace(self.reading, schema=schema)
+                source = open_source(list(self.inputs), reading, scratch=str(parsed))
+                if client is not None:
+                    self._require_shared(client, parsed)
+                for name, value in column_facts(describe_input(source)):
+                    progress.note(f"{name}: {value}")
+                if source.sparse_nbytes is not None:
+                    # Saved with the model, whose summary then lists top features, not centres.
+                    source = replace(source, schema={**source.schema, "sparse": True})
+                yield source
+
+    def _require_shared(self, client: Any, parsed: Path) -> None:
+        if any(parsed.iterdir()):
+            require_visible(client, str(parsed), "give scratch= a folder on a shared disk")
+        paths = [self.inputs[0]]
+        if not is_array_store(paths[0], self.storage_options):
+            from daskmeans.io.tables.files import find_files
+
+            # Workers read Parquet themselves. Text reaches them parsed.
+            files = find_files(list(self.inputs), self.storage_options)
+            paths = [f.path for f in files[:1] if f.format == "Parquet" and is_local(f.fs)]
+        for path in paths:
+            if Path(path).exists():
+                require_visible(client, path, "put it on a shared disk or an object store")
+
+
+def describe_input(source: Source) -> dict[str, Any]:
+    return {
+        "input": source.name,
+        "n_features": source.n_features,
+        "columns": None if source.columns is None else list(source.columns),
+        "columns_kept": list(source.kept),
+        "columns_left_out": dict(source.left_out),
+    }
+
+
+def require_suffix(option: str, path: str | None, *suffixes: str) -> None:
+    """With `overwrite`, two swapped flags would otherwise replace a file of another kind."""
+    if path is not None and not path.lower().endswith(suffixes):
+        raise InputError(f"{option}= must name a {suffixes[0]} file, got {path}")

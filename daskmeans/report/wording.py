@@ -1,0 +1,95 @@
+"""A summary in words and tables, the same for the terminal and the page."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+Summary = Mapping[str, Any]
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[tuple[str, ...]]
+    omitted: str  # what did not fit, in words
+
+
+def feature_names(columns: Sequence[str] | None, n_features: int) -> list[str]:
+    return list(columns or (f"feature {number}" for number in range(n_features)))
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:z.5g}"
+
+
+def column_facts(summary: Summary) -> list[tuple[str, str]]:
+    """Which columns were used, and which were not and why."""
+    used = _listed(summary["columns"]) if summary["columns"] else f"all {summary['n_features']:,}"
+    reasons = summary.get("columns_left_out", {})
+    lines = [
+        ("columns used", used),
+        ("carried to the labels", _listed(summary.get("columns_kept", []))),
+        ("left out", _listed([f"{name} ({why})" for name, why in reasons.items()])),
+    ]
+    return [line for line in lines if line[1]]
+
+
+def facts(summary: Summary) -> list[tuple[str, str]]:
+    settings = summary["settings"]
+    rows = [f"{summary['n_rows']:,}"]
+    for kind in "skipped", "trimmed":
+        if count := summary[f"n_rows_{kind}"]:
+            rows.append(f"{count:,} {kind}")
+    method = [settings["algorithm"], f"k = {summary['n_clusters']:,}", settings["metric"]]
+    if settings["standardize"]:
+        method.append("standardized")
+    lines = [
+        ("model", ", ".join(method)),
+        ("rows", ", ".join(rows)),
+        ("inertia", f"{summary['inertia']:,.7g}"),
+    ]
+    if drift := summary.get("drift"):
+        ratio = drift["cost_ratio"]
+        times = "not comparable with" if ratio is None else f"{ratio:.4g} times"
+        lines.append(("mean cost", f"{times} that in training"))
+        lines.append(("shares", f"{drift['share_moved']:.1%} of rows moved between clusters"))
+    else:
+        ending = "converged" if summary["converged"] else "not converged"
+        lines.append(("passes", f"{summary['n_iter']}, {ending}"))
+    if "input" not in summary:  # a job names its columns as soon as it has opened the input
+        lines += column_facts(summary)
+    return lines
+
+
+def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
+    """A row for each cluster: its size, and its centre or its top features."""
+    sizes, total = summary["cluster_sizes"][:most_rows], sum(summary["cluster_sizes"]) or 1
+    columns = [
+        ("cluster", [str(cluster) for cluster in range(len(sizes))]),
+        ("rows", [f"{size:,}" for size in sizes]),
+        ("share", [f"{size / total:.1%}" for size in sizes]),
+    ]
+    omitted = []
+    if more := summary["n_clusters"] - len(sizes):
+        omitted.append(f"{more:,} more clusters")
+    if "drift" in summary:
+        changes = summary["drift"]["share_changes"][:most_rows]
+        columns.append(("change", [f"{change:+z.1%}" for change in changes]))
+    if "center_shifts" in summary:
+        columns.append(("moved", [number(shift) for shift in summary["center_shifts"][:most_rows]]))
+    if "top_features" in summary:
+        tops = summary["top_features"][:most_rows]
+        columns.append(("top features", [", ".join(top[:most_columns]) for top in tops]))
+    else:
+        names = feature_names(summary["columns"], summary["n_features"])
+        for feature, name in enumerate(names[:most_columns]):
+            columns.append((name, [number(c[feature]) for c in summary["centers"][:most_rows]]))
+        if len(names) > most_columns:
+            omitted.append(f"{len(names) - most_columns:,} more columns")
+    header, cells = zip(*columns, strict=True)
+    return Table(list(header), list(zip(*cells, strict=True)), " and ".join(omitted))
+
+
+def _listed(names: Sequence[str], most: int = 50) -> str:
+    more = f", and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+FIT = "fit shops.csv -k 3 --keep code --model m.npz"
+PREDICT = "predict new.csv --model m.npz --labels l.csv"
+
+
+def costs(table, centers):
+    rows = table[["spend", "visits"]].to_numpy()
+    return ((rows[:, None] - np.array(centers)) ** 2).sum(axis=2).min(axis=1)
+
+
+def test_the_training_rows_have_not_drifted_whatever_the_order_of_columns(summary, shops):
+    fitted = summary(f"{FIT} --standardize --labels fitted.csv")
+    shops.iloc[:, ::-1].to_csv("new.csv", index=False)
+    predicted = summary(f"{PREDICT} --keep code --max-drift 1.001")
+    assert Path("l.csv").read_text() == Path("fitted.csv").read_text()
+    assert predicted["inertia"] == pytest.approx(fitted["inertia"])
+    assert predicted["drift"]["cost_ratio"] == pytest.approx(1)
+    assert predicted["drift"]["share_moved"] == 0
+
+
+def test_drift_above_the_limit_exits_3_with_the_labels_written(run, summary, shops):
+    centers = summary(FIT)["centers"]
+    new = shops[100:].assign(visits=shops["visits"] + 3)
+    new.to_csv("new.csv", index=False)
+    drift = summary(f"{PREDICT} --max-drift 2", 3)["drift"]
+    ratio = costs(new, centers).mean() / costs(shops, centers).mean()
+    assert drift["cost_ratio"] == pytest.approx(ratio)
+    assert drift["share_changes"] == pytest.approx([-0.5, 0.3, 0.2])
+    assert pd.read_csv("l.csv")["cluster"].tolist() == [1] * 60 + [2] * 40
+    assert "above --max-drift 2;" in run(f"{PREDICT} --max-drift 2 --overwrite", 3).stderr
+    assert "-50.0%" in run(f"{PREDICT} --overwrite").stdout
+
+
+def test_trimming_does_not_hide_drift(summary, shops):
+    centers = summary(f"{FIT} --trim 0.05")["centers"]
+    shops.to_csv("new.csv", index=False)
+    assert summary(PREDICT)["drift"]["cost_ratio"] == pytest.approx(1, rel=0.03)
+
+    new = shops.assign(spend=shops["spend"] + 500 * (shops.index % 2))
+    new.to_csv("new.csv", index=False)
+    predicted = summary(f"{PREDICT} --overwrite --max-drift 2", 3)
+    assert predicted["n_rows_trimmed"] >= 100
+    expected = np.sort(costs(new, centers))[:190].mean()
+    assert predicted["drift"]["mean_cost"] == pytest.approx(expected, rel=0.01)
+
+
+def test_drift_is_weighted(summary, shops):
+    shops.assign(weight=1 + shops.index % 7).to_csv("shops.csv", index=False)
+    summary(f"{FIT} --weights weight")
+    drift = summary("predict shops.csv --model m.npz --labels l.csv --weights weight")["drift"]
+    assert drift["cost_ratio"] == pytest.approx(1)
+    assert drift["share_moved"] == pytest.approx(0)
+
+
+def test_a_model_of_no_cost_and_rows_of_only_gaps_still_give_json(summary):
+    Path("old.csv").write_text("a,b\n1,2\n1,2\n5,6\n")
+    summary("fit old.csv -k 2 --model m.npz")
+    for rows, code in ("1,2\n", 0), ("1,3\n", 3), ("1,\n", 3):
+        Path("new.csv").write_text(f"a,b\n{rows}")
+        drift = summary(f"{PREDICT} --missing drop --max-drift 9 --overwrite", code)["drift"]
+        assert drift["cost_ratio"] == (None if code else 1)
+
+
+def test_gaps_follow_the_models_rule_unless_told(run, summary, shops):
+    run(FIT)
+    shops.loc[3, "visits"] = np.nan
+    shops.to_csv("new.csv", index=False)
+    assert "visits" in run(PREDICT, 2).stderr
+    assert not Path("l.csv").exists()
+    assert summary(f"{PREDICT} --missing drop")["n_rows_skipped"] == 1
+
+
+def test_other_columns_are_refused(run, shops):
+    run(FIT)
+    shops.drop(columns="visits").to_csv("new.csv", index=False)
+    assert "visits" in run(PREDICT, 2).stderr
+    np.save("wide.npy", np.ones((5, 3)))
+    assert "3" in run("predict wide.npy --model m.npz --labels l.csv", 2).stderr
