@@ -44,7 +44,8 @@ def open_data(
     """Open a data set for `fit` or `predict` without loading it.
 
     Text and Excel files are parsed now, once, into a temporary folder that lasts as long as the
-    result does. The columns that are left out are logged, with the reasons, at level INFO.
+    result does, or until exit if a cluster is in use. The columns that are left out are logged,
+    with the reasons, at level INFO.
 
     Parameters
     ----------

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray as xr
+from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
@@ -85,6 +86,17 @@ def test_parsed_text_lasts_as_long_as_anything_made_from_it(tmp_path, monkeypatc
     gc.collect()
     assert_array_equal(array.compute(), FRAME[["x", "w"]])
     assert_frame_equal(blocks[0].compute(), FRAME[["x", "w"]])
+
+
+def test_parsed_text_outlasts_a_collection_that_moved_to_a_cluster(tmp_path, monkeypatch):
+    monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 0)
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, processes=False, **loopback) as cluster, Client(cluster):
+        frame = open_data(tmp_path / "data.csv").persist()
+        gc.collect()
+        cluster.scale(1)
+        assert_frame_equal(frame.compute(), FRAME[["x", "w"]])
 
 
 def test_array_stores_are_arrays(tmp_path):

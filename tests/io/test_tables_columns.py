@@ -93,6 +93,12 @@ def test_a_level_is_the_same_as_integer_and_as_float(read):
     assert_array_equal(source.parts[0].read().rows, [[0, 1, 5], [np.nan, np.nan, 3]])
 
 
+def test_a_model_of_a_plain_array_takes_columns_by_position(read):
+    assert read(SHOP, schema={"width": 3, "positions": [0, 1, 2]}).n_features == 3
+    with pytest.raises(InputError, match="part of an array"):
+        read(SHOP, schema={"width": 4, "positions": [0, 1, 3]})
+
+
 def test_the_options_of_the_fit_may_be_repeated_but_not_changed(read):
     options = {"columns": ["spend"], "categorical": ["plan"], "exclude": ["w"]}
     fitted = read(SHOP, **options)

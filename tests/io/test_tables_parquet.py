@@ -102,6 +102,10 @@ def test_kept_columns_keep_their_types(read):
     assert kept_of(read(kept | {"x": [1.0, 2.0]}, keep=list(kept))).equals(pa.table(kept))
 
 
+def test_a_uuid_is_a_row_id(read):
+    assert read({"id": pa.array([b"1" * 16, b"2" * 16], pa.uuid()), "x": [1, 2]}).kept == ("id",)
+
+
 def test_hive_partitions(tmp_path):
     frame = pd.DataFrame({"x": [1.0, 2, 3], "year": [2023, 2024, 2024], "m": ["12", "01", "a b"]})
     frame.to_parquet(tmp_path, partition_cols=["year", "m"])

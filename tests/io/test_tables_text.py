@@ -164,10 +164,11 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
         (CLEAN + CLEAN, "'id' in data row 5"),
         ("a,b\nx,y\nz,w\n", "no numeric column"),
         (b"\x81\x8d\xff\x00" * 50, "encoding="),
+        (CLEAN.encode("utf-16-le"), "encoding="),
         ("1," * 20_001 + "\n", "limit is 20,000"),
         ("a,b\n" + "1" * (2**22 + 1), "limit of 4 MB"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_files_are_refused_with_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):

@@ -192,7 +192,7 @@ def _fitted_features(table: Table, schema: Mapping[str, Any], finder: _Finder) -
     elif "feature_names" in schema:
         records = _records_from_names(schema["feature_names"], finder)
     else:
-        raise InputError(f"the model was fitted on a grid, but {table.name} is a table")
+        raise InputError(f"the model was fitted on part of an array, but {table.name} is a table")
     features = []
     for record in records:
         column = finder.whole(finder.one(record["column"], "the model"))

@@ -19,9 +19,9 @@ SEPARATOR = ","
 def sheet_as_text(file: File, sheet: str | None, decimal: str | None) -> Iterator[bytes]:
     calamine = import_extra("python_calamine", "excel")
     with file.open() as stream:
-        workbook = calamine.CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+        workbook = calamine.CalamineWorkbook.from_filelike(stream)
         name = _choose_sheet(workbook, sheet, calamine.SheetVisibleEnum.Visible, file.name)
-        rows = iter(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
+        rows = iter(_load(workbook, name).to_python(skip_empty_area=False))
     while some := list(islice(rows, 10_000)):
         text = io.StringIO()
         writer = csv.writer(text, delimiter=SEPARATOR)
@@ -29,12 +29,16 @@ def sheet_as_text(file: File, sheet: str | None, decimal: str | None) -> Iterato
         yield text.getvalue().encode()
 
 
+def _load(workbook: Any, name: str) -> Any:
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _choose_sheet(workbook: Any, sheet: str | None, visible: Any, file_name: str) -> str:
     names = workbook.sheet_names
     if sheet is None:
         shown = [each.name for each in workbook.sheets_metadata if each.visible == visible]
         if len(shown) > 1:
-            shown = [n for n in shown if _holds_numbers(workbook.get_sheet_by_name(n))] or shown
+            shown = [n for n in shown if _holds_numbers(_load(workbook, n))] or shown
         if len(shown) == 1:
             return shown[0]
         raise InputError(f"{file_name} has the sheets {shown}; choose one with sheet=")

@@ -116,13 +116,15 @@ def find_list_length(table: Table, column: Column) -> int:
 
 
 def find_levels(table: Table, column: Column) -> tuple[str, ...]:
-    if pa.types.is_nested(column.type):
-        raise InputError(
-            f'categorical= needs one value a row, but "{column.name}" is {column.type}'
-        )
     levels: set[str] = set()
     for values in table.values(column.name):
-        for text in _as_text(values).unique().to_pylist():
+        try:
+            spellings = _as_text(values).unique().to_pylist()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise InputError(
+                f'categorical= cannot name the levels of "{column.name}", which is {column.type}'
+            ) from None
+        for text in spellings:
             if (level := _level(text, table.missing_words)) is not None:
                 levels.add(level)
             if len(levels) > MAX_LEVELS:

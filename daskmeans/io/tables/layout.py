@@ -54,6 +54,8 @@ def read_layout(
     """The layout, and the chunks from the first row of data on."""
     lines, chunks = _first_lines(chunks, options.skip_rows or 0, name)
     text = [line.decode(errors="replace") for line in lines]
+    if text and 3 * text[0].count("\0") > len(text[0]):
+        raise InputError(f'{name} is binary, or UTF-16 that needs encoding="utf-16-le"')
     sep = _given_separator(options.sep)
     if text and (hint := re.fullmatch(r'"?sep=(.)"?\s*', text[0])):  # Excel's convention
         sep, text[0] = sep or hint[1], "\n"
@@ -140,7 +142,8 @@ def _find_separator(text: Sequence[str]) -> str:
         dialect = None
     sep = dialect.delimiter if dialect and dialect.delimiter else _NO_SEPARATOR
     # A space in the header alone separates nothing.
-    return _NO_SEPARATOR if sep == " " and sep not in sample.partition("\n")[2] else sep
+    below = sample.partition("\n")[2]
+    return _NO_SEPARATOR if sep == " " and below and sep not in below else sep
 
 
 def _rows(text: Sequence[str], sep: str) -> list[Row]:

@@ -76,9 +76,8 @@ def _encoding_of(head: bytes, file_name: str) -> str:
             "if it is text, name its encoding with encoding="
         )
     # Valid UTF-8 is no accident, though a lone "−" or "é" can score better as Windows-1252.
-    return (
-        "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else matches[0].encoding
-    )
+    is_utf8 = any("utf_8" in match.could_be_from_charset for match in matches)
+    return "utf_8" if is_utf8 else matches[0].encoding
 
 
 def _codec_name(encoding: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -25,6 +26,10 @@ MAX_PART_BYTES = 272 * 2**20
 def open_table(
     name: str, files: Sequence[File], options: ReadOptions, scratch_folder: str | None
 ) -> Source:
+    fitted = options.schema or {}
+    if "positions" in fitted and fitted["positions"] == list(range(fitted["width"])):
+        # A model of a whole plain array knows no names, so the columns count by position.
+        options = replace(options, schema=None)
     scratch = Scratch(scratch_folder)
     if files[0].format == "Parquet":
         table = read_parquet(name, files)

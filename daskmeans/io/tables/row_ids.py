@@ -39,7 +39,10 @@ def is_row_id(table: Table, column: Column) -> bool:
     values = pa.chunked_array(
         [each.cast(sample[0].type if is_text(sample[0].type) else column.type) for each in sample]
     )
+    if isinstance(values.type, pa.BaseExtensionType):  # such as UUID
+        values = values.cast(values.type.storage_type)
     if pa.types.is_floating(values.type):
+        values = values.cast(pa.float64())
         if not pc.all(pc.equal(values, pc.floor(values))).as_py():
             return False
     elif is_text(values.type):

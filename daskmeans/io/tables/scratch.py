@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import shutil
+import sys
 import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +18,24 @@ from daskmeans.errors import RunError
 
 # Up to this size the rows travel with their part, and workers need no shared disk.
 IN_MEMORY_BYTES = 8 * 2**20
+
+
+class _TemporaryFolder:
+    """Removed when the last piece in it is dropped, or else at exit."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="daskmeans-")).absolute()
+        atexit.register(shutil.rmtree, self.path, ignore_errors=True)
+        weakref.finalize(self, _remove_unless_on_a_cluster, self.path)
+
+
+def _remove_unless_on_a_cluster(path: Path) -> None:
+    # After `open_data(...).persist()` the only copies of the pieces are on the cluster.
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            distributed.default_client()
+            return
+    shutil.rmtree(path, ignore_errors=True)
 
 
 class StoredPiece:
@@ -31,7 +54,6 @@ class StoredPiece:
         assert self._table is not None
         with pa.ipc.new_file(str(path), self._table.schema) as writer:
             writer.write_table(self._table)
-        # A temporary folder is removed when the last piece in it is dropped.
         self._table, self._path, self._folder = None, str(path), folder
 
     def _mapped(self) -> pa.Table:
@@ -41,7 +63,7 @@ class StoredPiece:
         except (OSError, pa.ArrowInvalid):
             raise RunError(
                 f"cannot read {self._path}, the scratch copy of {self._origin}; workers on other "
-                "machines need the scratch folder (set by TMPDIR) on a disk that they share"
+                "machines need that folder on a disk that they share, which TMPDIR can name"
             ) from None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -52,7 +74,7 @@ class StoredPiece:
 class Scratch:
     def __init__(self, parent: str | None) -> None:
         self._parent = parent
-        self._temporary: tempfile.TemporaryDirectory[str] | None = None
+        self._temporary: _TemporaryFolder | None = None
         self._folder: Path | None = None
         self._unwritten: list[StoredPiece] = []
         self._n_bytes = 0
@@ -78,7 +100,7 @@ class Scratch:
 
     def _make_folder(self) -> Path:
         if self._parent is None:
-            self._temporary = tempfile.TemporaryDirectory(prefix="daskmeans-")
-            return Path(self._temporary.name).absolute()
+            self._temporary = _TemporaryFolder()
+            return self._temporary.path
         Path(self._parent).mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(prefix="table-", dir=self._parent)).absolute()
