@@ -101,7 +101,7 @@ def open_data(
         # `Source.kept` starts with the columns that were asked for; a row id follows them.
         index = source.kept[: 1 if isinstance(keep, str) else len(keep)]
         return _as_frame(source, index, weighted=weights is not None)
-    rows = _as_array(source)
+    rows = as_dask_array(source)
     if source.grid is not None:
         from daskmeans.io.arrays import grid_as_dataarray
 
@@ -128,7 +128,7 @@ def _read_weights(part: Part) -> np.ndarray | None:
     return part.read().weights
 
 
-def _as_array(source: Source) -> Any:
+def as_dask_array(source: Source) -> Any:
     meta: Any = np.empty((0, 0), source.dtype)
     if source.sparse_nbytes is not None:
         from scipy.sparse import csr_matrix

@@ -1,0 +1,175 @@
+"""The one loop: Lloyd's iteration, for every metric, on a sample or on all rows."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from daskmeans.algorithms.incremental import sweep_rows
+from daskmeans.algorithms.picking import ByCost, costly_rows, distinct_points
+from daskmeans.algorithms.trimming import with_cap
+from daskmeans.blocks.block import Block, Blocks
+from daskmeans.kernels.centers import Centers
+from daskmeans.metrics.base import Hint, Metric, Tally
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_iter: int = 300
+    stop: str = "gain"
+    tol: float = 1e-5  # for "shift", already multiplied by the data's mean variance
+    on_empty: str = "farthest"
+    incremental: bool = False
+    momentum: float = 0.0  # the share of a centre's last step that is added to its next
+
+
+@dataclass
+class Progress:
+    """All that a descent needs to go on from where it was."""
+
+    points: np.ndarray
+    hint: Hint = field(default_factory=dict)
+    targets: np.ndarray | None = None  # where the last step led before momentum was added
+    history: list[dict[str, Any]] = field(default_factory=list)
+    converged: bool = False
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where a descent ended. The tally, and the metric's cap, belong to `progress.points`."""
+
+    progress: Progress
+    tally: Tally
+    metric: Metric
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.progress.points
+
+    @property
+    def cost(self) -> float:
+        return self.tally.cost
+
+    @property
+    def n_passes(self) -> int:
+        return len(self.progress.history) + 1
+
+
+def descend(
+    blocks: Blocks,
+    metric: Metric,
+    start: np.ndarray | Progress,
+    rules: Rules,
+    on_pass: Callable[[Progress], bool | None] | None = None,
+) -> Descent:
+    """Move the centres until `rules` say to stop, or `on_pass` returns True."""
+    now = start if isinstance(start, Progress) else Progress(start)
+    started = time.perf_counter()
+    metric, tally = measure(blocks, metric, now.points, now.hint)
+    step = metric.update(now.points, tally, now.hint)
+
+    while not now.converged and len(now.history) < rules.max_iter:
+        before, cost = now.points, tally.cost
+        targets = step.points
+        if rules.incremental and blocks.fits_one_process:
+            targets = blocks.run(sweep_rows, metric, before, targets)
+        refilled = _refill(blocks, metric, before, tally, targets, rules.on_empty)
+        targets = targets if refilled is None else refilled
+        now.hint, last = step.hint, before if rules.stop == "moved" else None
+
+        if cost == 0 or (step.unfinished == 0 and np.array_equal(targets, before)):
+            now.converged, tally = True, replace(tally, moved=0)
+        else:
+            bold = rules.momentum > 0 and now.targets is not None and refilled is None
+            if bold:
+                now.points = metric.project(
+                    targets + rules.momentum * (targets - now.targets), targets
+                )
+                metric, tally = measure(blocks, metric, now.points, now.hint, last)
+                # Momentum can overshoot, and a plain step always gains what it promises.
+                bold = tally.cost <= cost
+            if not bold:
+                now.points = targets
+                metric, tally = measure(blocks, metric, now.points, now.hint, last)
+            now.targets = targets if metric.extrapolates and refilled is None else None
+            step = metric.update(now.points, tally, now.hint)
+
+        row = {
+            "iteration": len(now.history) + 1,
+            "cost": tally.cost,
+            "shift": _shift(before, now.points),
+        }
+        if rules.stop == "moved":
+            row["moved"] = tally.moved
+        if not now.converged and rules.tol > 0 and (tally.weights.all() or refilled is None):
+            now.converged = _is_slow(rules, cost, row, tally) and (
+                step.unfinished <= (rules.tol if rules.stop == "gain" else Rules.tol) * cost
+            )
+        finished = time.perf_counter()
+        now.history.append({**row, "seconds": finished - started})
+        started = finished
+        if on_pass is not None and on_pass(now):
+            break
+    return Descent(now, tally, metric)
+
+
+def _shift(before: np.ndarray, after: np.ndarray) -> float:
+    """The sum of the centres' squared steps."""
+    steps = (after - before).ravel(order="K")
+    return float(np.einsum("i,i->", steps, steps))
+
+
+def _is_slow(rules: Rules, cost_before: float, row: dict[str, Any], tally: Tally) -> bool:
+    if rules.stop == "shift":
+        return row["shift"] <= rules.tol
+    if rules.stop == "moved":
+        return tally.moved < rules.tol * tally.counts.sum()
+    return cost_before - row["cost"] < rules.tol * row["cost"]
+
+
+def measure(
+    blocks: Blocks,
+    metric: Metric,
+    points: np.ndarray,
+    hint: Hint | None = None,
+    last: np.ndarray | None = None,
+) -> tuple[Metric, Tally]:
+    """One pass, and the metric with the cap that it used. Counts the rows that left `last`."""
+    centers = metric.centers(points)
+    if metric.trim:
+        metric = with_cap(blocks, metric, centers)
+    earlier = None if last is None else metric.centers(last)
+    return metric, blocks.reduce(tally_block, metric, centers, hint or {}, earlier)
+
+
+def tally_block(
+    block: Block, metric: Metric, centers: Centers, hint: Hint, earlier: Centers | None
+) -> Tally:
+    if earlier is None:
+        return metric.summarize(block, centers, hint)
+    before = metric.label(block, earlier)
+    tally = metric.summarize(block, centers, hint)
+    return replace(tally, moved=int(np.count_nonzero(before != metric.label(block, centers))))
+
+
+def _refill(
+    blocks: Blocks, metric: Metric, points: np.ndarray, tally: Tally, targets: np.ndarray, rule: str
+) -> np.ndarray | None:
+    """`targets` with far rows in the place of empty clusters; None if there is nothing to do."""
+    if tally.weights.all() or tally.cost == 0:
+        return None
+    empty = np.flatnonzero(tally.weights == 0)
+    if rule == "farthest":
+        rows = costly_rows(blocks, metric, points, ByCost(len(empty))).block
+    else:
+        picks = costly_rows(blocks, metric, points, ByCost(1, per_cluster=True))
+        rows = picks.block.take(np.argsort(-tally.costs[picks.groups], kind="stable")[: len(empty)])
+    if not len(rows):
+        return None
+    found, targets = distinct_points(rows), targets.copy(order="K")
+    targets[empty[: len(found)]] = found
+    return targets

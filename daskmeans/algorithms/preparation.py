@@ -1,0 +1,66 @@
+"""What happens to rows between the input and the metric: gaps, scaling, unit length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmeans.algorithms.survey import Survey, complete_rows, find_flaws
+from daskmeans.blocks.block import Block
+from daskmeans.kernels.columns import normalize, rescale
+from daskmeans.kernels.rows import locate_values, values_of, with_values
+
+
+@dataclass(frozen=True)
+class Preparation:
+    missing: str
+    means: np.ndarray  # what missing="mean" fills in
+    shift: np.ndarray | None = None
+    scale: np.ndarray | None = None
+    unit: bool = False
+    columns: tuple[str, ...] | None = None
+
+    @property
+    def changes_values(self) -> bool:
+        return self.scale is not None or self.unit
+
+    def scale_centers(self, centers: np.ndarray) -> np.ndarray:
+        return centers if self.scale is None else (centers - self.shift) / self.scale
+
+    def unscale_centers(self, points: np.ndarray) -> np.ndarray:
+        return points if self.scale is None else points * self.scale + self.shift
+
+
+def column_statistics(facts: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """Means and deviations, rounded so that the order of summation leaves no trace in them."""
+    means, deviations = facts.moments.means, np.sqrt(facts.variances)
+    deviations = np.where(deviations > 1e-15 * np.abs(means), deviations, 0)
+    grid = np.ldexp(1.0, np.frexp(deviations)[1] - 40)
+    return np.where(deviations > 0, np.round(means / grid) * grid, means), np.round(
+        deviations / grid
+    ) * grid
+
+
+def prepare(block: Block, preparation: Preparation) -> Block:
+    """The block as the metric takes it, less the rows that are skipped."""
+    flaws, absent = find_flaws(block, preparation.missing)
+    flaws.check(preparation.columns)
+    if len(absent):
+        if preparation.missing == "drop":
+            block = block.take(complete_rows(block.rows, absent))
+        else:
+            values = values_of(block.rows).copy()
+            values[absent] = preparation.means[locate_values(block.rows, absent)[1]]
+            block = Block(
+                with_values(block.rows, values), block.weights, block.start, block.numbers
+            )
+    if not preparation.changes_values:
+        return block
+    rows, zero = block.rows, None
+    if preparation.scale is not None and preparation.shift is not None:
+        rows = rescale(rows, preparation.shift, preparation.scale)
+    if preparation.unit:
+        rows, zero = normalize(rows)
+    block = Block(rows, block.weights, block.start, block.numbers)
+    return block if zero is None or not zero.any() else block.take(np.flatnonzero(~zero))

@@ -1,0 +1,151 @@
+"""Escapes local optima: add centres where the error is, descend, remove the least useful, descend.
+
+This follows Fritzke, "Breathing k-means" (2020). Work is bounded by arithmetic, never by seconds,
+so that results repeat.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskmeans.algorithms.descend import Descent, Rules, descend
+from daskmeans.algorithms.picking import ByCost, costly_rows
+from daskmeans.algorithms.randomness import Seed
+from daskmeans.algorithms.ward import best_partners, joined
+from daskmeans.blocks.block import Block, Blocks
+from daskmeans.errors import check_choice, check_integer
+from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.rows import as_points
+from daskmeans.metrics.base import Metric, totals
+
+SPLITS = ("sse", "spread", "farthest", "random")
+MERGES = ("disperse", "closest", "least-sse")
+
+_LEAST_GAIN = 1e-4
+_SMALL_DATA_VALUES = 500_000
+import os
+
+T = dict(ptol=1e-3, mtol=3e-4, work=3e9, lo=40, hi=3000, pm=0.0)
+T.update(eval(os.environ.get("TUNE", "{}")))
+
+
+@dataclass(frozen=True)
+class SplitMerge:
+    """The strategies of the search.
+
+    split: where centres are added. "sse": in the clusters with most error. "spread": in those with
+        most error for their weight. "farthest": at the farthest rows. "random": at rows drawn in
+        proportion to their error.
+    merge: which are removed. "disperse": those whose rows lose least by going to their second
+        nearest centre. "closest": the closest two are joined. "least-sse": the two whose union
+        adds least squared error are joined.
+    patience: the number of failed tries that ends the search. By default it is chosen from the
+        size of the problem, and the search also ends when its share of arithmetic is spent.
+    """
+
+    split: str = "sse"
+    merge: str = "disperse"
+    patience: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("split", self.split, SPLITS)
+        check_choice("merge", self.merge, MERGES)
+        if self.patience is not None:
+            check_integer("patience", self.patience, 0)
+
+    def search(
+        self, blocks: Blocks, metric: Metric, points: np.ndarray, rules: Rules, seed: Seed
+    ) -> Descent:
+        k, generator = len(points), seed.generator()
+        grow = replace(rules, max_iter=10, stop="gain", tol=T["ptol"])
+        settle = replace(grow, max_iter=50, tol=T["mtol"])
+        patience, passes = self._allowance(blocks, k)
+        best = descend(blocks, metric, points, settle)
+        count, failures, attempt = min(k, max(5, k // 8)), 0, 0
+        while failures < patience and passes > 0 and best.cost > 0:
+            attempt += 1
+            added = self.add_centers(blocks, best, count, seed / attempt, at_random=failures > 0)
+            grown = descend(blocks, best.metric, np.concatenate([best.points, added]), grow)
+            trial = descend(blocks, grown.metric, self._remove_centers(blocks, grown, k), settle)
+            passes -= grown.n_passes + trial.n_passes + 4
+            gained = trial.cost < best.cost * (1 - _LEAST_GAIN)
+            if trial.cost < best.cost:
+                best = trial
+            if not gained:
+                failures += 1
+                count = int(generator.integers(1, min(k, 5), endpoint=True))
+        return best
+
+    def _allowance(self, blocks: Blocks, k: int) -> tuple[int, float]:
+        """How many failures, and how many passes, the search may take."""
+        if self.patience is not None:
+            return self.patience, np.inf
+        values = min(blocks.n_rows * blocks.n_features, blocks.nbytes)
+        patience = min(30 if values <= _SMALL_DATA_VALUES else 10, 2 * (k - 1))
+        # Sparse rows are few values but wide centres.
+        pass_work = values * (k + 8) + 100 * (blocks.n_rows + 4 * k * blocks.n_features)
+        return patience, min(max(T["work"] / pass_work, T["lo"]), T["hi"])
+
+    def add_centers(
+        self, blocks: Blocks, now: Descent, count: int, seed: Seed, *, at_random: bool
+    ) -> np.ndarray:
+        """Up to `count` rows of different clusters. `at_random` tries others than the worst."""
+        rule = ByCost(1, per_cluster=True, seed=None if self.split == "farthest" else seed)
+        picks = costly_rows(blocks, now.metric, now.points, rule)
+        if self.split == "random":
+            urgency = -picks.keys
+        else:
+            urgency = -picks.keys if self.split == "farthest" else now.tally.costs[picks.groups]
+            if self.split == "spread":
+                urgency = urgency / np.maximum(now.tally.weights[picks.groups], 1e-300)
+            if at_random:
+                urgency = urgency / (seed / "clusters").generator().exponential(size=len(urgency))
+        return as_points(picks.block.take(np.argsort(-urgency, kind="stable")[:count]).rows)
+
+    def _remove_centers(self, blocks: Blocks, now: Descent, k: int) -> np.ndarray:
+        metric, points, weights = now.metric, now.points.copy(order="K"), now.tally.weights
+        everyone = np.arange(len(points))
+        if self.merge == "disperse":
+            prices = blocks.reduce(_dispersal_costs, metric, metric.centers(now.points))
+            cheapest = np.argsort(prices, kind="stable")[: 2 * (len(points) - k)]
+            partners = best_partners(points, None, cheapest)[0]
+        else:
+            partners, prices = best_partners(
+                points, weights if self.merge == "least-sse" else None, everyone
+            )
+            cheapest = np.argsort(prices, kind="stable")
+            partners = partners[cheapest]
+
+        # Two neighbours are each cheap to lose only while the other stays.
+        removed: set[int] = set()
+        needed: set[int] = set()
+        for c, partner in zip(cheapest.tolist(), partners.tolist(), strict=True):
+            if len(removed) == len(points) - k:
+                break
+            if c in needed or (self.merge != "disperse" and partner in removed | needed):
+                continue
+            if self.merge != "disperse":
+                partner, c = sorted((c, partner))
+                both = joined(points, weights, partner, c)
+                points[partner] = metric.project(both[None], points[[partner]])[0]
+            removed.add(c)
+            needed.update((c, partner))
+
+        # The last centres fill the holes, so that all others keep their place and their bounds.
+        holes, left = sorted(removed), len(points) - len(removed)
+        holes = [c for c in holes if c < left]
+        points[holes] = points[[c for c in range(left, len(points)) if c not in removed]]
+        if left == k:
+            return points[:k]
+        return self._remove_centers(
+            blocks, descend(blocks, metric, points[:left], Rules(max_iter=0)), k
+        )
+
+
+def _dispersal_costs(block: Block, metric: Metric, centers: Centers) -> np.ndarray:
+    with block.memo() as memo:
+        labels, *gaps = centers.two_nearest(block.rows, memo)
+    nearest, second = (np.minimum(metric.costs(each), metric.cap) for each in gaps)
+    return totals(labels, block.weighted(second - nearest), len(centers))

@@ -1,0 +1,158 @@
+"""`Block`, some rows in memory, and `Blocks`, all the rows wherever they are."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from daskmeans.kernels.centers import Memo
+from daskmeans.kernels.rows import Rows, as_rows, nbytes_of, read_only, stack_rows, take_rows
+
+T = TypeVar("T")
+
+MEMO_BYTES_PER_ROW = 16
+# Rows up to this size can be brought into one process. It never depends on the machine, because
+# results must not.
+ONE_PROCESS_BYTES = 200 * 2**20
+
+
+@dataclass(eq=False)
+class Block:
+    rows: Rows
+    weights: np.ndarray | None = None
+    start: int = 0  # the first row's number in the whole input
+    numbers: np.ndarray | None = None  # each row's number, if they are not consecutive
+    checksum: int | None = None  # of the input that the block was made from
+    borrowed: bool = False  # the rows are those of a chunk that the user has persisted
+    _memos: list[Memo] = field(default_factory=list, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.rows = as_rows(self.rows)
+        if self.weights is not None:
+            self.weights = read_only(self.weights, np.float64)
+
+    def __reduce__(self) -> tuple:
+        return Block, (self.rows, self.weights, self.start, self.numbers, self.checksum)
+
+    def __len__(self) -> int:
+        return self.rows.shape[0]
+
+    @property
+    def nbytes(self) -> int:
+        return nbytes_of(self.rows)
+
+    def row_numbers(self) -> np.ndarray:
+        return (
+            np.arange(self.start, self.start + len(self)) if self.numbers is None else self.numbers
+        )
+
+    def row_weights(self) -> np.ndarray:
+        return read_only(np.ones(len(self))) if self.weights is None else self.weights
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values if self.weights is None else values * self.weights
+
+    def take(self, which: np.ndarray | slice) -> Block:
+        """The rows at these positions, or in this slice."""
+        rows = take_rows(self.rows, which)
+        weights = None if self.weights is None else self.weights[which]
+        if self.numbers is not None:
+            return Block(rows, weights, numbers=self.numbers[which])
+        if isinstance(which, slice):
+            return Block(rows, weights, self.start + (which.start or 0))
+        return Block(rows, weights, numbers=self.start + which)
+
+    def reweighted(self, weights: np.ndarray) -> Block:
+        return replace(self, weights=weights)
+
+    @contextmanager
+    def memo(self) -> Iterator[Memo]:
+        """Lends the pruning state. It is put back only on success, so a retry never sees half."""
+        try:
+            memo = self._memos.pop()
+        except IndexError:
+            memo = {}
+        yield memo
+        self._memos[:] = [memo]
+
+
+@sizeof.register(Block)
+def _sizeof_block(block: Block) -> int:
+    extras = sum(a.nbytes for a in (block.weights, block.numbers) if a is not None)
+    return (0 if block.borrowed else block.nbytes) + extras + MEMO_BYTES_PER_ROW * len(block)
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    weighted = any(block.weights is not None for block in blocks)
+    return Block(
+        stack_rows([block.rows for block in blocks]),
+        np.concatenate([block.row_weights() for block in blocks]) if weighted else None,
+        numbers=np.concatenate([block.row_numbers() for block in blocks]),
+    )
+
+
+def block_bytes(total_bytes: float) -> int:
+    """How large a block should be: from the data alone, never from the number of workers."""
+    return int(min(max(total_bytes / 8, 4 * 2**20), 32 * 2**20))
+
+
+def split_block(block: Block, target_bytes: int) -> list[Block]:
+    """Views of about the target size; an even number of them, which shares out better."""
+    pieces = 2 * round(block.nbytes / target_bytes / 2)
+    if pieces < 2:
+        return [block]
+    step = -(-len(block) // pieces)
+    return [block.take(slice(first, first + step)) for first in range(0, len(block), step)]
+
+
+class Blocks(ABC):
+    """Functions that are sent to blocks must be importable, and must not change their arguments."""
+
+    n_rows: int  # at most: a `map` may have dropped some
+    n_features: int
+    nbytes: int
+
+    @abstractmethod
+    def reduce(self, function: Callable[..., T], *shared: Any) -> T:
+        """The sum of `function(block, *shared)` over all blocks, added in row order."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., Block], *shared: Any) -> Blocks:
+        """Blocks of `function(block, *shared)`, kept in memory if these are. These are used up."""
+
+    @abstractmethod
+    def sample(self, function: Callable[..., Block], *shared: Any) -> Blocks:
+        """New blocks, always kept in memory, from a function that keeps few rows."""
+
+    @abstractmethod
+    def _run_gathered(self, function: Callable[..., T], *args: Any) -> T: ...
+
+    @property
+    def fits_one_process(self) -> bool:
+        return self.nbytes <= ONE_PROCESS_BYTES
+
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        """`function(blocks, *args)`, as one task beside the rows if they are few enough.
+
+        The rows are then cut into blocks afresh, so the result is the same, to the last bit,
+        however they were chunked.
+        """
+        if self.fits_one_process:
+            return self._run_gathered(function, *args)
+        return function(self, *args)
+
+    def collect(self) -> Block:
+        """All the rows as one block here. For small samples."""
+        return join_blocks(self.reduce(_alone))
+
+
+def _alone(block: Block) -> tuple[Block, ...]:
+    return (block,)

@@ -1,0 +1,114 @@
+"""Where work runs: on the current Dask client, else on threads."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import dask
+import dask.local
+import dask.threaded
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+
+_RESIDENT_SHARE = 0.4  # of memory; Dask's workers start to spill at 0.6
+_ALWAYS_RESIDENT_BYTES = 64 * 2**20
+
+
+def current_scheduler() -> Callable:
+    """The `get` function that Dask would compute an array with."""
+    if "distributed" not in sys.modules and not dask.config.get("scheduler", None):
+        return dask.threaded.get  # asking Dask would import distributed, which takes half a second
+    return get_scheduler() or dask.threaded.get
+
+
+def current_client() -> Client | None:
+    return getattr(current_scheduler(), "__self__", None) if "distributed" in sys.modules else None
+
+
+def local_threads() -> int:
+    if current_scheduler() is dask.local.get_sync:
+        return 1
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def workers_of(client: Client) -> list[dict[str, Any]]:
+    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+
+
+def fits_in_memory(nbytes: float, client: Client | None) -> bool:
+    """Whether this many bytes can stay in memory with no risk of spilling."""
+    return nbytes <= _ALWAYS_RESIDENT_BYTES or nbytes <= room_in_memory(client)
+
+
+def room_in_memory(client: Client | None) -> float:
+    import psutil
+    from distributed.system import MEMORY_LIMIT  # knows of containers' and batch systems' limits
+
+    if client is None:
+        return _RESIDENT_SHARE * min(MEMORY_LIMIT, psutil.virtual_memory().available)
+    workers = workers_of(client)
+    limits = [w["memory_limit"] or MEMORY_LIMIT / len(workers) for w in workers]
+    return _RESIDENT_SHARE * sum(limits) - sum(w["metrics"]["managed_bytes"] for w in workers)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process: threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="daskmeans")
+
+
+def stream_here(
+    threads: int, function: Callable[..., T], items: Iterable[Any], *shared: Any
+) -> Iterator[T]:
+    """`function(item, *shared)` for each item, in order, with few results in memory at once."""
+    if threads == 1:
+        return (function(item, *shared) for item in items)
+    pool = _pool(threads, os.getpid())
+    return _in_order((pool.submit(function, item, *shared) for item in items), 2 * threads)
+
+
+def stream(function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+    """As `stream_here`, on the current client if there is one."""
+    client = current_client()
+    if client is None:
+        return stream_here(local_threads(), function, items, *shared)
+    common = client.submit(_Opaque, _Opaque(shared), pure=False)  # sent once, and recomputable
+    futures = (client.submit(_apply, function, _Opaque(item), common, pure=False) for item in items)
+    return _in_order(futures, 3 * max(1, sum(client.nthreads().values())))
+
+
+class _Opaque:
+    """Keeps `submit` from taking tuples and lists apart in search of keys."""
+
+    def __init__(self, value: Any) -> None:
+        self.value: Any = value.value if isinstance(value, _Opaque) else value
+
+
+def _apply(function: Callable[..., T], item: _Opaque, shared: _Opaque) -> T:
+    return function(item.value, *shared.value)
+
+
+def _in_order(futures: Iterator[Any], window: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    try:
+        pending.extend(islice(futures, window))
+        while pending:
+            result = pending[0].result()
+            pending.popleft()
+            pending.extend(islice(futures, 1))
+            yield result
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,192 @@
+"""Blocks that a Dask graph makes: anew for every pass, or once and then held by the workers."""
+
+from __future__ import annotations
+
+import operator
+import pickle
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+import numpy as np
+from dask.task_spec import DataNode, Task, TaskRef
+
+from daskmeans.blocks.block import Block, Blocks
+from daskmeans.blocks.execution import current_client, current_scheduler, local_threads, workers_of
+from daskmeans.blocks.local import LocalBlocks
+from daskmeans.errors import RunError
+
+T = TypeVar("T")
+Graph = dict[Any, Any]
+Node = Any  # a Task or a TaskRef. Nested in another task, it runs as part of that task.
+
+_EMBEDDED_BYTES = 2**17  # larger shared arguments go to each worker once, not with each task
+_COMBINED_BYTES = 2**22  # of shared arguments, which partial results resemble in size
+_MOST_FAN_IN = 32
+
+
+class Runner:
+    """Computes graphs for one fit, and holds what the fit keeps on the cluster."""
+
+    def __init__(self, *, here: bool = False) -> None:
+        self.client = None if here else current_client()
+        self.threads = local_threads()
+        self._get = current_scheduler()
+        self._futures: WeakSet = WeakSet()
+
+    def compute(self, graph: Graph, nodes: Sequence[Node], name: str) -> list[Any]:
+        graph, keys = _with_keys(graph, nodes, name)
+        return list(self._get(graph, keys))
+
+    def persist(self, graph: Graph, nodes: Sequence[Node], name: str) -> list[Any]:
+        """Futures, which unlike scattered data are computed again when their worker dies."""
+        assert self.client is not None
+        futures = self.client.get(*_with_keys(graph, nodes, name), sync=False)
+        self._futures.update(futures)
+        return futures
+
+    def release(self) -> None:
+        """Free the cluster's memory even if a traceback still refers to the blocks."""
+        for future in list(self._futures):
+            future.release()
+
+
+def _with_keys(graph: Graph, nodes: Sequence[Node], name: str) -> tuple[Graph, list[Any]]:
+    name = f"{name.strip('_')}-{uuid.uuid4().hex}"
+    tasks = {(name, i): Task((name, i), _same, node) for i, node in enumerate(nodes)}
+    return {**graph, **tasks}, list(tasks)
+
+
+def _same(value: T) -> T:
+    return value
+
+
+@dataclass
+class GraphBlocks(Blocks):
+    runner: Runner
+    graph: Graph
+    nodes: Sequence[Node]
+    n_rows: int
+    n_features: int
+    nbytes: int
+    futures: Sequence[Any] = field(default=(), repr=False)  # the nodes' values, if they are held
+    pinned: bool = False  # whether the nodes check their rows against those of the first pass
+
+    def persisted(self, name: str = "blocks") -> Blocks:
+        if self.runner.client is None:
+            return LocalBlocks(
+                self.runner.compute(self.graph, self.nodes, name), self.runner.threads
+            )
+        futures = self.runner.persist(self.graph, self.nodes, name)
+        nodes = [TaskRef(future.key) for future in futures]
+        sizes = self.n_rows, self.n_features, self.nbytes
+        return GraphBlocks(self.runner, {}, nodes, *sizes, futures, self.pinned)
+
+    def reduce(self, function: Callable[..., T], *shared: Any) -> T:
+        if self.pinned:
+            return self._add_up(function, shared, function.__name__)
+        first = self._add_up(_with_checksum, (function, *shared), function.__name__)
+        # A graph may give other rows each time that it runs: a shuffle, a store written to since.
+        self.nodes = [
+            Task(None, _unchanged, node, checksum)
+            for node, checksum in zip(self.nodes, first.checksums, strict=True)
+        ]
+        self.pinned = True
+        return first.result
+
+    def map(self, function: Callable[..., Block], *shared: Any) -> Blocks:
+        mapped = self._mapped(function, shared)
+        if not self.futures:
+            return mapped
+        held = mapped.persisted(function.__name__)
+        self.futures = ()  # workers drop each old block as soon as its successor is there
+        return held
+
+    def sample(self, function: Callable[..., Block], *shared: Any) -> Blocks:
+        sample = self._mapped(function, shared).persisted(function.__name__)
+        sample.n_rows, sample.nbytes = sample.reduce(_measure).tolist()
+        return sample
+
+    def _run_gathered(self, function: Callable[..., T], *args: Any) -> T:
+        client = self.runner.client
+        if client is None:
+            return self.persisted().run(function, *args)
+        threads = min((worker["nthreads"] for worker in workers_of(client)), default=1)
+        task = Task(None, _run_beside_rows, function, args, threads, *self.nodes)
+        return self.runner.compute(self.graph, [task], function.__name__)[0]
+
+    def _mapped(self, function: Callable[..., Block], shared: tuple) -> GraphBlocks:
+        if not self.pinned:
+            self.reduce(_measure)
+        graph, nodes, _ = self._applied(function, shared)
+        sizes = self.n_rows, self.n_features, self.nbytes
+        return GraphBlocks(self.runner, graph, nodes, *sizes, pinned=True)
+
+    def _applied(self, function: Callable, shared: tuple) -> tuple[Graph, list[Node], int]:
+        buffers: list[pickle.PickleBuffer] = []
+        size = 0
+        if self.runner.client is not None:
+            import cloudpickle
+
+            size = len(cloudpickle.dumps(shared, protocol=5, buffer_callback=buffers.append))
+            size += sum(buffer.raw().nbytes for buffer in buffers)
+        graph = dict(self.graph)
+        arguments: Any = DataNode(None, shared)
+        if size > _EMBEDDED_BYTES:
+            key = f"shared-{uuid.uuid4().hex}"
+            graph[key], arguments = DataNode(key, shared), TaskRef(key)
+        return graph, [Task(None, _apply, function, node, arguments) for node in self.nodes], size
+
+    def _add_up(self, function: Callable, shared: tuple, name: str) -> Any:
+        graph, nodes, size = self._applied(function, shared)
+        fan_in = min(max(_COMBINED_BYTES // size, 2), _MOST_FAN_IN) if size else 2
+        while len(nodes) > 1:
+            graph, keys = _with_keys(graph, nodes, name)
+            name, refs = "add", [TaskRef(key) for key in keys]
+            nodes = [Task(None, _add, *refs[i : i + fan_in]) for i in range(0, len(refs), fan_in)]
+        return self.runner.compute(graph, nodes, name)[0]
+
+
+def _apply(function: Callable[..., T], block: Block, shared: tuple) -> T:
+    return function(block, *shared)
+
+
+def _add(*parts: T) -> T:
+    return reduce(operator.add, parts)
+
+
+def _run_beside_rows(function: Callable[..., T], args: tuple, threads: int, *blocks: Block) -> T:
+    return function(LocalBlocks.gather(blocks, threads), *args)
+
+
+def _measure(block: Block) -> np.ndarray:
+    return np.array([len(block), block.nbytes])
+
+
+@dataclass(frozen=True)
+class _FirstPass:
+    result: Any
+    checksums: tuple[int | None, ...]
+
+    def __add__(self, other: _FirstPass) -> _FirstPass:
+        return _FirstPass(self.result + other.result, self.checksums + other.checksums)
+
+
+def _with_checksum(block: Block, function: Callable, *shared: Any) -> _FirstPass:
+    return _FirstPass(function(block, *shared), (block.checksum,))
+
+
+def _unchanged(block: Block, checksum: int | None) -> Block:
+    if block.checksum != checksum:
+        raise changed_input(block.start, len(block))
+    return block
+
+
+def changed_input(start: int, n_rows: int) -> RunError:
+    return RunError(
+        f"the input changed during the fit: rows {start:,} to {start + n_rows - 1:,} differ from "
+        "one read to the next; if it comes from a shuffle or a random graph, save it first"
+    )

@@ -1,0 +1,173 @@
+"""From an input's chunks to `Blocks`: merged to a good size, and resident or streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from threading import Lock
+from typing import Literal, NamedTuple
+
+import numpy as np
+from dask.task_spec import DataNode, Task
+
+from daskmeans.blocks.block import MEMO_BYTES_PER_ROW, Block, Blocks, block_bytes, split_block
+from daskmeans.blocks.execution import fits_in_memory, room_in_memory, stream_here
+from daskmeans.blocks.graph import Graph, GraphBlocks, Node, Runner, changed_input
+from daskmeans.blocks.local import LocalBlocks
+from daskmeans.errors import InputError
+from daskmeans.kernels.hashing import checksum
+from daskmeans.kernels.rows import Rows, nbytes_of, stack_rows
+
+_LEAST_LOCAL_BYTES = 2**20  # with no scheduler to pay for, a copy is worth it only for less
+
+
+class Chunk(NamedTuple):
+    rows: Rows
+    weights: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """An input as tasks that each give a `Chunk` of consecutive rows."""
+
+    graph: Graph
+    nodes: Sequence[Node]
+    n_features: int
+    lengths: Sequence[int] | None = None  # with `nbytes`; if unknown, they are counted
+    nbytes: float = 0
+    persisted: bool = False  # the rows are in memory already, in the form that kernels take
+    here: bool = False  # the rows are in this process, and stay here
+
+
+@contextmanager
+def open_blocks(
+    chunks: Chunks, persist: bool | Literal["auto"], *, least_rows: int = 0, rewritten: float = 0
+) -> Iterator[Blocks]:
+    """`least_rows` makes a block worth its partial result.
+
+    `rewritten` is the size, relative to the input, of the rows that a `map` is going to make.
+    """
+    runner = Runner(here=chunks.here)
+    try:
+        yield _load(runner, chunks, persist, least_rows, rewritten)
+    finally:
+        runner.release()
+
+
+def _load(
+    runner: Runner, chunks: Chunks, persist: bool | str, least_rows: int, rewritten: float
+) -> Blocks:
+    if chunks.lengths is None:
+        chunks = _counted(runner, chunks, keep=persist is not False and runner.client is None)
+    assert chunks.lengths is not None
+    n_rows = sum(chunks.lengths)
+    if n_rows == 0:
+        raise no_rows(chunks.n_features)
+    if persist == "auto":
+        needed = chunks.nbytes * (rewritten or not chunks.persisted) + MEMO_BYTES_PER_ROW * n_rows
+        persist = fits_in_memory(needed, runner.client)
+    local = persist and runner.client is None
+
+    row_bytes = chunks.nbytes / n_rows
+    target = max(block_bytes(chunks.nbytes), min(least_rows * row_bytes, block_bytes(np.inf)))
+    least = (
+        min(max(_LEAST_LOCAL_BYTES, least_rows * row_bytes), target / 2) if local else target / 2
+    )
+    nodes, start = [], 0
+    for group in _groups(chunks.lengths, least / max(row_bytes, 1)):
+        length = sum(chunks.lengths[i] for i in group)
+        flags = not local, chunks.persisted and len(group) == 1
+        nodes.append(
+            Task(None, _make_block, start, length, *flags, *(chunks.nodes[i] for i in group))
+        )
+        start += length
+
+    if chunks.here and local:
+        blocks = list(stream_here(min(runner.threads, len(nodes)), Task.__call__, nodes))
+    elif local:
+        blocks = runner.compute(chunks.graph, nodes, "blocks")
+    else:
+        streamed = GraphBlocks(
+            runner, chunks.graph, nodes, n_rows, chunks.n_features, int(chunks.nbytes)
+        )
+        return streamed.persisted() if persist else streamed
+    pieces = [piece for block in blocks for piece in split_block(block, int(target))]
+    return LocalBlocks(pieces, runner.threads, gathered=len(blocks) == len(pieces) == 1)
+
+
+def no_rows(n_features: int) -> InputError:
+    return InputError(
+        f"the input has no rows: 0 sample(s) (shape=(0, {n_features})) "
+        "while a minimum of 1 is required"
+    )
+
+
+def _groups(lengths: Sequence[int], least_rows: float) -> Iterator[list[int]]:
+    """A chunk of `least_rows` stands alone. Smaller ones are joined, up to twice that."""
+    group: list[int] = []
+    total = 0
+    for i, length in enumerate(lengths):
+        if length >= least_rows and group:
+            yield group
+            group, total = [], 0
+        if length:
+            group.append(i)
+            total += length
+        if group and (length >= least_rows or total >= 2 * least_rows):
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def _make_block(start: int, length: int, guard: bool, borrowed: bool, *chunks: Chunk) -> Block:
+    rows = stack_rows([chunk.rows for chunk in chunks])
+    weights = None
+    if chunks[0].weights is not None:
+        weights = stack_rows([chunk.weights for chunk in chunks])
+    if rows.shape[0] != length or (weights is not None and len(weights) != length):
+        raise changed_input(start, length)
+    block = Block(rows, weights, start, borrowed=borrowed)
+    if guard:
+        block.checksum = checksum_of(block)
+    return block
+
+
+def checksum_of(block: Block) -> int:
+    """Adds up over blocks, modulo 2**64, to a number that does not depend on the chunking."""
+    if block.checksum is not None:
+        return block.checksum
+    of_weights = 0 if block.weights is None else checksum(block.weights, block.start)
+    return checksum(block.rows, block.start) + 3 * of_weights
+
+
+class _Allowance:
+    """Memory that the threads of a counting pass may fill with the chunks that they have read."""
+
+    def __init__(self, nbytes: float) -> None:
+        self._left, self._lock = nbytes, Lock()
+
+    def __reduce__(self) -> tuple:
+        return _Allowance, (0,)  # other processes cannot share it
+
+    def take(self, nbytes: int) -> bool:
+        with self._lock:
+            self._left -= nbytes
+            return self._left >= 0
+
+
+def _count(chunk: Chunk, allowance: _Allowance) -> tuple[int, int, Chunk | None]:
+    nbytes = nbytes_of(chunk.rows)
+    return chunk.rows.shape[0], nbytes, chunk if allowance.take(nbytes) else None
+
+
+def _counted(runner: Runner, chunks: Chunks, *, keep: bool) -> Chunks:
+    allowance = _Allowance(room_in_memory(None) if keep else -1)
+    tasks = [Task(None, _count, node, allowance) for node in chunks.nodes]
+    lengths, sizes, kept = zip(*runner.compute(chunks.graph, tasks, "count"), strict=True)
+    chunks = replace(chunks, lengths=lengths, nbytes=sum(sizes))
+    if any(chunk is None for chunk in kept):
+        return chunks
+    nodes = [DataNode(None, chunk) for chunk in kept]
+    return replace(chunks, graph={}, nodes=nodes, persisted=True, here=True)

@@ -1,0 +1,50 @@
+"""Blocks in this process's memory, worked on by threads with no scheduler in between."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeVar
+
+from daskmeans.blocks.block import Block, Blocks, block_bytes, join_blocks, split_block
+from daskmeans.blocks.execution import stream_here
+
+T = TypeVar("T")
+
+
+class LocalBlocks(Blocks):
+    def __init__(
+        self, blocks: Sequence[Block], threads: int = 1, *, gathered: bool = False
+    ) -> None:
+        self.blocks = list(blocks)
+        self.n_rows = sum(len(block) for block in blocks)
+        self.n_features = blocks[0].rows.shape[1]
+        self.nbytes = sum(block.nbytes for block in blocks)
+        self._threads = threads
+        self._gathered = gathered  # cut by the rows alone, with no trace of the input's chunks
+
+    @classmethod
+    def gather(cls, blocks: Sequence[Block], threads: int = 1) -> LocalBlocks:
+        whole = join_blocks(blocks)
+        return cls(split_block(whole, block_bytes(whole.nbytes)), threads, gathered=True)
+
+    def reduce(self, function: Callable[..., T], *shared: Any) -> T:
+        if len(self.blocks) == 1:
+            return function(self.blocks[0], *shared)
+        return reduce(operator.add, self._each(function, shared))
+
+    def map(self, function: Callable[..., Block], *shared: Any) -> Blocks:
+        for position, block in enumerate(self._each(function, shared)):
+            self.blocks[position] = block  # frees the old one, so that rows are never held twice
+        return LocalBlocks(self.blocks, self._threads)
+
+    def sample(self, function: Callable[..., Block], *shared: Any) -> Blocks:
+        sample = LocalBlocks(list(self._each(function, shared)), self._threads)
+        return self.gather(sample.blocks, self._threads) if sample.fits_one_process else sample
+
+    def _run_gathered(self, function: Callable[..., T], *args: Any) -> T:
+        return function(self if self._gathered else self.gather(self.blocks, self._threads), *args)
+
+    def _each(self, function: Callable[..., T], shared: tuple) -> Iterator[T]:
+        return stream_here(min(self._threads, len(self.blocks)), function, self.blocks, *shared)

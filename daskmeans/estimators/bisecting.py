@@ -1,0 +1,88 @@
+"""Bisecting k-means."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from daskmeans.algorithms.bisect import groups_at
+from daskmeans.blocks.inputs import relabelled
+from daskmeans.errors import InputError, check_integer
+from daskmeans.estimators.base import Clusterer
+
+
+class BisectingKMeans(Clusterer):
+    """Clusters made by splitting one in two again and again, with the tree of those splits.
+
+    Parameters
+    ----------
+    split
+        Which cluster is split next: that with the most error ("sse"), the most weight ("size"), or
+        the largest product of the two ("both").
+    init
+        The seeding of each split, or a fitted `BisectingKMeans`, whose tree and ids are kept.
+
+    The other parameters, the methods and the attributes are those of `KMeans`.
+    """
+
+    algorithm = "bisecting"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        split: str = "sse",
+        metric: str = "euclidean",
+        init: Any = "k-means||",
+        n_init: int = 1,
+        update: str = "batch",
+        max_iter: int = 300,
+        stop: str = "gain",
+        tol: float = 1e-5,
+        on_empty: str = "farthest",
+        trim: float = 0.0,
+        standardize: bool = False,
+        missing: str = "raise",
+        persist: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.split = split
+        self.metric = metric
+        self.init = init
+        self.n_init = n_init
+        self.update = update
+        self.max_iter = max_iter
+        self.stop = stop
+        self.tol = tol
+        self.on_empty = on_empty
+        self.trim = trim
+        self.standardize = standardize
+        self.missing = missing
+        self.persist = persist
+        self.random_state = random_state
+
+    @property
+    def tree_(self) -> pd.DataFrame:
+        """A row for each node, in the order made: its `parent`, `cluster`, `size` and `cost`.
+
+        The root's parent is -1, as is the cluster of a node that was split.
+        """
+        check_is_fitted(self)
+        names = ("parent", "cluster", "size", "cost")
+        table = pd.DataFrame({name: self.model_.extras[f"tree_{name}"] for name in names})
+        return table.rename_axis("node")
+
+    def cut(self, k: int, X: Any = None) -> Any:
+        """Labels for the `k` clusters that the first splits made, for `X` or the fitted rows.
+
+        Each of them is a union of the final clusters.
+        """
+        check_is_fitted(self)
+        check_integer("k", k, 1, len(self.cluster_centers_))
+        if X is None and not hasattr(self, "labels_"):
+            raise InputError("this model no longer has its fitted rows; pass them as cut(k, X)")
+        labels = self.labels_ if X is None else self.predict(X)
+        groups = np.append(groups_at(self.model_.extras, k), np.int32(-1))  # -1 stays -1
+        return relabelled(labels, groups)

@@ -1,0 +1,32 @@
+"""From a model to the estimator of its kind."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from daskmeans.blocks.inputs import Input
+from daskmeans.estimators.base import Clusterer
+from daskmeans.estimators.bisecting import BisectingKMeans
+from daskmeans.estimators.kmeans import KMeans
+from daskmeans.estimators.kmedoids import KMedoids
+from daskmeans.models.model import Model
+
+_KINDS = {kind.algorithm: kind for kind in (KMeans, KMedoids, BisectingKMeans)}
+
+
+def load_model(
+    path: str | os.PathLike[str],
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    metric: Any = None,
+) -> Any:
+    """Open a saved model. A file holds no code, so `metric` gives its distance function again."""
+    return as_estimator(Model.load(path, storage_options, metric))
+
+
+def as_estimator(model: Model, source: Input | None = None) -> Clusterer:
+    estimator = _KINDS[model.settings.algorithm]()
+    estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params()})
+    return estimator._adopt(model, source)

@@ -1,0 +1,1 @@
+"""Numba over plain arrays. Knows nothing of Dask, and alone tells dense rows from sparse ones."""

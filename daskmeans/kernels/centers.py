@@ -1,0 +1,137 @@
+"""The face of the kernels: a set of centres, and what can be asked of it for any rows."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from daskmeans.kernels import direct, sparse
+from daskmeans.kernels.pruning import Bounds
+from daskmeans.kernels.rows import Rows, is_sparse, read_only
+from daskmeans.kernels.screen import Screen, make_screen
+from daskmeans.kernels.sums import AnchoredSums, Ledger
+
+# "unit" is "squared" for rows and centres of length 1.
+Geometry = Literal["squared", "unit", "manhattan"]
+Sums = AnchoredSums | sparse.SparseSums
+
+# What one call leaves for the next on the same rows, to save it work. Results never depend on it.
+Memo = dict[str, Any]
+
+
+class Centers:
+    """Centres, with the layouts that kernels need made on first use. Never changed once made.
+
+    A gap is a squared Euclidean distance or, for the "manhattan" geometry, a Manhattan distance.
+    """
+
+    def __init__(self, points: np.ndarray, geometry: Geometry) -> None:
+        self.points = points
+        self.geometry = geometry
+        self._manhattan = geometry == "manhattan"
+        self._screens: dict[np.dtype, Screen] = {}
+
+    def __reduce__(self) -> tuple:
+        return Centers, (self.points, self.geometry)  # layouts are for one CPU
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def nearest(self, rows: Rows, memo: Memo | None = None) -> np.ndarray:
+        """Each row's nearest centre, or -1 if the row is not finite. `memo` owns the result."""
+        if is_sparse(rows):
+            return self._search_sparse(rows)[0]
+        if memo is None:
+            return self._update(Bounds(len(rows), keep=False), rows).labels
+        if "bounds" not in memo:
+            memo["bounds"] = Bounds(len(rows))
+        return self._update(memo["bounds"], rows).labels
+
+    def assign(self, rows: Rows, memo: Memo | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's nearest centre, and its gap to it."""
+        if is_sparse(rows):
+            return self._search_sparse(rows)[:2]
+        labels = self.nearest(rows, memo)
+        return labels if memo is None else labels.copy(), self.own_gaps(rows, labels)
+
+    def two_nearest(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `assign`, with an estimate of the gap to the second nearest centre."""
+        if is_sparse(rows):
+            return self._search_sparse(rows)
+        bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows)  # fresh, and so tight
+        gaps = self.own_gaps(rows, bounds.labels)
+        seconds = bounds.lower.astype(np.float64) / bounds.scale
+        return bounds.labels.copy(), gaps, np.fmax(seconds if self._manhattan else seconds**2, gaps)
+
+    def may_tie(self, memo: Memo) -> bool:
+        """Whether the labels last found with `memo` might depend on the order of the centres."""
+        return "bounds" not in memo or memo["bounds"].n_tied > 0
+
+    def own_gaps(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+        """The gap from each row to the centre that `labels` names."""
+        out, labels = np.empty(rows.shape[0]), read_only(labels, np.int32)
+        if is_sparse(rows):
+            sparse.own_gaps(*sparse.parts_of(rows), *self._columns, labels, self._manhattan, out)
+        else:
+            direct.own_gaps(rows, self._dense, labels, self._manhattan, out)
+        return out
+
+    def all_gaps(self, rows: Rows) -> np.ndarray:
+        """The gap from each row to each centre."""
+        out = np.empty((rows.shape[0], len(self)))
+        if is_sparse(rows):
+            sparse.all_gaps(*sparse.parts_of(rows), *self._columns, self._manhattan, out)
+        else:
+            direct.all_gaps(rows, self._dense, self._manhattan, out)
+        return out
+
+    def sum_clusters(
+        self, rows: Rows, weights: np.ndarray | None, memo: Memo, labels: np.ndarray | None = None
+    ) -> tuple[Sums, np.ndarray, np.ndarray]:
+        """Each cluster's sums, number of rows and weighted sum of squared distances.
+
+        Rows belong to their nearest centre unless `labels` says otherwise; -1 leaves a row out.
+        """
+        if is_sparse(rows):
+            if labels is None:
+                labels, gaps = self.assign(rows)
+            else:
+                gaps = self.own_gaps(rows, np.maximum(labels, 0))
+            weights = np.ones(len(labels)) if weights is None else weights
+            bins = len(self) + 1
+            return (
+                sparse.SparseSums.of(rows, weights, labels, len(self)),
+                np.bincount(labels + 1, minlength=bins)[1:],
+                np.bincount(labels + 1, gaps * weights, bins)[1:],
+            )
+        if "ledger" not in memo:
+            memo["ledger"] = Ledger(*rows.shape)
+        labels = self.nearest(rows, memo) if labels is None else labels
+        return memo["ledger"].update(rows, weights, read_only(labels, np.int32), self._dense)
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        return read_only(self.points, np.float64)
+
+    @cached_property
+    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
+        columns = read_only(self.points.T, np.float64)
+        if self._manhattan:
+            return columns, np.abs(columns).sum(axis=0)
+        return columns, np.einsum("fc,fc->c", columns, columns)
+
+    def _update(self, bounds: Bounds, rows: np.ndarray) -> Bounds:
+        if bounds.centers is not self._dense:
+            if rows.dtype not in self._screens:
+                self._screens[rows.dtype] = make_screen(self._dense, rows.dtype, self._manhattan)
+            bounds.update(rows, self._dense, self._screens[rows.dtype])
+        return bounds
+
+    def _search_sparse(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        n = rows.shape[0]
+        found = np.empty(n, np.int32), np.empty(n), np.empty(n)
+        unit = self.geometry == "unit"
+        sparse.nearest(*sparse.parts_of(rows), *self._columns, self._manhattan, unit, *found)
+        return found

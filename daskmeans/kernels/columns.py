@@ -1,0 +1,156 @@
+"""Column statistics, and the rescaling of rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmeans.kernels.jit import kernel
+from daskmeans.kernels.rows import NO_WEIGHTS, Rows, is_sparse, read_only, with_values
+
+
+@dataclass(frozen=True)
+class Moments:
+    """For each column, over its values that are not NaN."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray  # the weighted sum of squared deviations from the mean
+    reach: float  # about the largest deviation in any column
+
+    def __add__(self, other: Moments) -> Moments:
+        weights = self.weights + other.weights
+        share = other.weights / np.where(weights > 0, weights, 1)
+        step = np.where(self.weights * share > 0, other.means - self.means, 0)
+        return Moments(
+            weights,
+            np.where(self.weights > 0, self.means + share * step, other.means),
+            self.squares + other.squares + step**2 * self.weights * share,
+            max(self.reach, other.reach, np.abs(step).max()),
+        )
+
+
+def column_moments(rows: Rows, weights: np.ndarray | None, *, gaps: bool = False) -> Moments:
+    """Unless `gaps` allows for NaN, any value that is not finite spoils its column's squares."""
+    n, d = rows.shape
+    total = np.full(d, n if weights is None else weights.sum(), np.float64)
+    with np.errstate(all="ignore"):
+        if is_sparse(rows):
+            return _sparse_moments(rows, np.ones(n) if weights is None else weights, total, gaps)
+        anchor, (sums, squares, reach) = np.zeros(d), np.zeros((3, d))
+        counted = rows if weights is None or weights.all() else rows[weights > 0]
+        if len(counted):  # sums about a typical value, so that a large offset does not cancel
+            anchor[:] = np.sort(counted[:: -(-len(counted) // 9)], axis=0)[
+                min(len(counted), 5) // 2
+            ]
+        if gaps:
+            absent = np.isnan(rows)
+            total = (~absent).sum(axis=0, dtype=float) if weights is None else weights @ ~absent
+            for f in np.flatnonzero(np.isnan(anchor)):
+                anchor[f] = np.nan_to_num(np.fmin.reduce(counted[:, f]))
+            rows = read_only(np.where(absent, anchor.astype(rows.dtype), rows))
+        _add_up(rows, NO_WEIGHTS if weights is None else weights, anchor, sums, squares, reach)
+        offset = sums / np.where(total > 0, total, 1)
+        return Moments(total, anchor + offset, np.maximum(squares - sums * offset, 0), reach.max())
+
+
+def _sparse_moments(rows: Rows, weights: np.ndarray, total: np.ndarray, gaps: bool) -> Moments:
+    d, values = rows.shape[1], rows.data
+    spread = np.repeat(weights, np.diff(rows.indptr))
+    zeros = total - np.bincount(rows.indices, spread, d)
+    if gaps:
+        absent = np.isnan(values)
+        total = total - np.bincount(rows.indices[absent], spread[absent], d)
+        values, spread = np.where(absent, 0, values), np.where(absent, 0, spread)
+    means = np.bincount(rows.indices, spread * values, d) / np.where(total > 0, total, 1)
+    squares = np.bincount(rows.indices, spread * (values - means[rows.indices]) ** 2, d)
+    return Moments(total, means, squares + zeros * means**2, np.abs(values).max(initial=0))
+
+
+@kernel(reorder=True)
+def _add_up(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    anchor: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+    reach: np.ndarray,
+) -> None:
+    last = len(rows) - 1
+    for i in range(0, len(rows), 2):  # two rows at a time halve the traffic to the totals
+        j = min(i + 1, last)
+        w, v = (weights[i], weights[j]) if len(weights) else (1.0, 1.0)
+        v = v if j > i else 0.0
+        for f in range(rows.shape[1]):
+            x, y = np.float64(rows[i, f]) - anchor[f], np.float64(rows[j, f]) - anchor[f]
+            sums[f] += w * x + v * y
+            squares[f] += w * x * x + v * y * y
+            reach[f] = max(reach[f], abs(x) + abs(y))
+
+
+def _float_like(rows: np.ndarray) -> np.ndarray:
+    return np.empty(rows.shape, np.float32 if rows.dtype == np.float32 else np.float64)
+
+
+def rescale(rows: Rows, shift: np.ndarray, scale: np.ndarray) -> Rows:
+    """(rows - shift) / scale. Sparse rows stay sparse if the shift is 0."""
+    if is_sparse(rows) and not shift.any():
+        return with_values(rows, rows.data / scale[rows.indices])
+    rows = read_only(rows.toarray()) if is_sparse(rows) else rows
+    out = _float_like(rows)
+    _rescale(rows, read_only(shift), read_only(scale), out)
+    return read_only(out)
+
+
+@kernel()
+def _rescale(rows: np.ndarray, shift: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for f in range(rows.shape[1]):
+            out[i, f] = (rows[i, f] - shift[f]) / scale[f]
+
+
+def normalize(rows: Rows) -> tuple[Rows, np.ndarray]:
+    """Rows of length 1, and which of them have no direction and stay 0."""
+    zero = np.empty(rows.shape[0], np.bool_)
+    if is_sparse(rows):
+        values = np.empty(len(rows.data))
+        _normalize(read_only(rows.data), read_only(rows.indptr, np.int64), values, zero)
+        return with_values(rows, values), zero
+    out = _float_like(rows)
+    starts = read_only(np.arange(len(rows) + 1) * rows.shape[1])
+    _normalize(rows.reshape(-1), starts, out.reshape(-1), zero)
+    return read_only(out), zero
+
+
+@kernel(reorder=True)
+def _normalize(values: np.ndarray, starts: np.ndarray, out: np.ndarray, zero: np.ndarray) -> None:
+    for i in range(len(zero)):
+        start, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        squares = 0.0
+        for p in range(start, stop):
+            squares += np.float64(values[p]) * np.float64(values[p])
+        length = np.sqrt(squares)
+        if not 1e-280 < squares < 1e280:  # the squares may have left float64's range
+            length = 0.0
+            for p in range(start, stop):
+                length = np.hypot(length, np.float64(values[p]))
+        zero[i] = length == 0
+        for p in range(start, stop):
+            out[p] = 0.0 if length == 0 else values[p] / length
+
+
+def largest_magnitude(values: np.ndarray) -> float:
+    """The largest absolute value of a flat float array, or NaN if it has one."""
+    bits = read_only(values).view(f"i{values.itemsize}")
+    # As integers, magnitudes keep their order and NaN comes last; and a maximum vectorises.
+    largest = _largest_bits(bits, bits.dtype.type(np.iinfo(bits.dtype).max))
+    return float(bits.dtype.type(largest).view(values.dtype))
+
+
+@kernel()
+def _largest_bits(bits: np.ndarray, without_sign: np.integer) -> np.integer:
+    largest = bits.dtype.type(0)
+    for i in range(len(bits)):
+        largest = max(largest, bits.dtype.type(bits[i] & without_sign))
+    return largest

@@ -1,0 +1,84 @@
+"""The one policy for compiling and caching kernels."""
+
+import hashlib
+import types
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import config, extending, njit
+
+CPU_FEATURES: str = (
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES
+)
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+REORDER = {"reassoc", "contract", "nsz"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+# Numba hashes only the file that defines a kernel, so it would miss an edit to a callee.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_BUILD = hashlib.sha256(_SOURCES + f"{config.CPU_NAME}{CPU_FEATURES}".encode()).hexdigest()
+
+
+def intrinsic(function: Callable) -> Any:
+    """An operation that is written in LLVM's IR. Its callers leave out the first argument."""
+    return extending.intrinsic(function)
+
+
+def helper(*, reorder: bool = False, inline: bool = True) -> Callable[[Callable], Any]:
+    """Compile a function that only kernels call."""
+    return njit(fastmath=REORDER if reorder else False, forceinline=inline, **_OPTIONS)
+
+
+def kernel(*, reorder: bool = False) -> Callable[[Callable], Callable]:
+    """Compile a function that Python calls, on first use, and cache the code on disk."""
+    options: dict[str, Any] = {**_OPTIONS, "fastmath": REORDER if reorder else False}
+
+    def decorate(function: Callable) -> Callable:
+        compiled: dict[tuple, Callable] = {}
+
+        @wraps(function)
+        def call(*args: Any) -> Any:
+            kinds = tuple([_kind(arg) for arg in args])
+            if kinds in compiled:
+                return compiled[kinds](*args)
+            variant = _named_for(function, kinds)
+            try:
+                dispatcher = compiled.setdefault(kinds, njit(cache=True, **options)(variant))
+            except RuntimeError:  # no cache folder is writable
+                dispatcher = compiled.setdefault(kinds, njit(**options)(variant))
+            try:
+                return dispatcher(*args)
+            except (OSError, EOFError):  # the cache is full or cut short; the kernel has not run
+                compiled[kinds] = njit(**options)(variant)
+                return compiled[kinds](*args)
+
+        return call
+
+    return decorate
+
+
+def _kind(arg: Any) -> Any:
+    return (arg.dtype.char, arg.flags.num & _TYPE_FLAGS) if type(arg) is np.ndarray else type(arg)
+
+
+_TYPE_FLAGS = 0x0001 | 0x0400  # C-contiguous and writeable: both are part of an array's Numba type
+
+
+def _named_for(function: Callable, kinds: tuple) -> Callable:
+    """A copy of `function` with cache files of its own.
+
+    Numba numbers the cache files of a function without a lock, so two processes that compile
+    different signatures at once can each load the other's code. One name per signature, source
+    and CPU means that racing processes only ever write the same thing.
+    """
+    copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
+    digest = hashlib.sha256(f"{_BUILD}{kinds}".encode()).hexdigest()[:16]
+    copy.__qualname__ = f"{function.__qualname__}_{digest}"
+    return copy

@@ -1,0 +1,95 @@
+"""The forms in which kernels take rows, and the few operations that differ between them."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Rows = Any  # a read-only, C-contiguous 2-d array of a real dtype, or a float64 CSR array
+
+
+def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Numba compiles twice for an array that is writeable in one call and not in the next."""
+    view = np.require(array, dtype, ["C", "A", "E"]).view()
+    view.flags.writeable = False
+    return view
+
+
+NO_WEIGHTS = read_only(np.empty(0))
+
+
+def is_sparse(rows: Any) -> bool:
+    if isinstance(rows, np.ndarray):
+        return False
+    sparse = sys.modules.get("scipy.sparse")  # whoever made a sparse matrix has imported it
+    return sparse is not None and sparse.issparse(rows)
+
+
+def as_rows(values: Any) -> Rows:
+    """`values` as kernels take them, copied only where layout or dtype demand it."""
+    if is_sparse(values):
+        from scipy.sparse import csr_array
+
+        rows = csr_array(values, dtype=np.float64)
+        if not rows.has_canonical_format:
+            rows = rows.copy()  # the arrays may be the caller's
+            rows.sum_duplicates()
+        return rows
+    dtype = values.dtype.newbyteorder("=")
+    if dtype.kind == "b":
+        return read_only(values.view(np.uint8))
+    if dtype.kind == "f":  # Numba has neither float16 nor long double
+        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return read_only(values, dtype)
+
+
+def stack_rows(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    if is_sparse(pieces[0]):
+        from scipy.sparse import vstack
+
+        return vstack(pieces, format="csr")
+    return np.concatenate(pieces)
+
+
+def take_rows(rows: Rows, which: np.ndarray | slice) -> Rows:
+    if isinstance(which, slice) or is_sparse(rows):
+        return rows[which]
+    return read_only(rows.take(which, axis=0))  # several times faster than indexing
+
+
+def as_points(rows: Rows) -> np.ndarray:
+    """A few rows as a new dense float64 array, which is what centres are."""
+    return rows.toarray() if is_sparse(rows) else np.array(rows, np.float64)
+
+
+def weighted_sum(rows: Rows, weights: np.ndarray) -> np.ndarray:
+    # Not a matrix product for dense rows: BLAS would start threads of its own beside Dask's.
+    return rows.T @ weights if is_sparse(rows) else np.einsum("i,if->f", weights, rows)
+
+
+def values_of(rows: Rows) -> np.ndarray:
+    """The stored values, flat."""
+    return rows.data if is_sparse(rows) else rows.reshape(-1)
+
+
+def nbytes_of(rows: Rows) -> int:
+    if is_sparse(rows):
+        return rows.data.nbytes + rows.indices.nbytes + rows.indptr.nbytes
+    return rows.nbytes
+
+
+def locate_values(rows: Rows, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of these positions in `values_of(rows)`."""
+    if is_sparse(rows):
+        return np.searchsorted(rows.indptr, positions, side="right") - 1, rows.indices[positions]
+    return np.divmod(positions, rows.shape[1])
+
+
+def with_values(rows: Rows, values: np.ndarray) -> Rows:
+    """Rows of the same shape and sparsity with other values."""
+    if is_sparse(rows):
+        return type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
+    return values.reshape(rows.shape)

@@ -1,0 +1,215 @@
+"""Per-cluster sums of dense rows, which only the rows that changed cluster touch.
+
+Sums are taken about an anchor, a row of the cluster. Differences between rows are exact for
+integers and for identical rows, and lose nothing to a large common offset. The cost about any
+centre c follows from the moments: sum w|x - c|^2 = Q - 2 (c - a).S + W |c - a|^2.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmeans.kernels.direct import gap
+from daskmeans.kernels.jit import kernel
+from daskmeans.kernels.rows import NO_WEIGHTS
+
+_COUNT, _MEMBERS, _WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(6)
+_MOST_CANCELLATION = 256.0  # beyond this a cluster's sums are taken again from its rows
+
+
+@dataclass(frozen=True)
+class AnchoredSums:
+    anchors: np.ndarray
+    sums: np.ndarray  # of weight * (row - anchor)
+    weights: np.ndarray
+
+    def __add__(self, other: AnchoredSums) -> AnchoredSums:
+        anchors, sums = self.anchors.copy(), self.sums.copy()
+        theirs = (
+            np.require(a, requirements="W") for a in (other.anchors, other.sums, other.weights)
+        )
+        _merge(anchors, sums, self.weights.copy(), *theirs)
+        return AnchoredSums(anchors, sums, self.weights + other.weights)
+
+    def means(self, otherwise: np.ndarray) -> np.ndarray:
+        """Each cluster's mean, or its row of `otherwise` if it has no weight."""
+        means = np.array(otherwise, order="C")
+        _means(
+            *(np.require(a, requirements="W") for a in (self.anchors, self.sums, self.weights)),
+            means,
+        )
+        return means
+
+
+class Ledger:
+    """The moments of each cluster in one block, kept up to date as labels change."""
+
+    def __init__(self, n_rows: int, n_features: int) -> None:
+        self.counted = np.full(n_rows, -1, np.int32)
+        self.anchors, self.sums = np.zeros((2, 0, n_features))
+        self.moments = np.zeros((0, 6))
+
+    def update(
+        self, rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray
+    ) -> tuple[AnchoredSums, np.ndarray, np.ndarray]:
+        """Each cluster's sums, number of rows and cost. Rows labelled -1 are left out."""
+        k = len(centers)
+        if (more := k - len(self.moments)) > 0:
+            self.anchors, self.sums, self.moments = (
+                np.concatenate([a, np.zeros((more, a.shape[1]))])
+                for a in (self.anchors, self.sums, self.moments)
+            )
+        weights = NO_WEIGHTS if weights is None else weights
+        state = self.counted, self.anchors, self.sums, self.moments
+        costs, stale = np.empty(k), np.zeros(k, np.bool_)
+        _move_rows(rows, weights, labels, *state)
+        if _costs(centers, self.anchors, self.sums, self.moments, costs, stale):
+            _restart(rows, weights, centers, stale, np.full(k, np.inf), *state)
+            _move_rows(rows, weights, labels, *state)
+            _costs(centers, self.anchors, self.sums, self.moments, costs, stale)
+        totals = AnchoredSums(
+            self.anchors[:k].copy(), self.sums[:k].copy(), self.moments[:k, _WEIGHT].copy()
+        )
+        return totals, self.moments[:k, _COUNT].astype(np.int64), costs
+
+
+@kernel(reorder=True)
+def _move_rows(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    counted: np.ndarray,
+    anchors: np.ndarray,
+    sums: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    d = rows.shape[1]
+    for first in range(0, len(rows), 16):
+        start, stop = np.uint64(first), np.uint64(min(first + 16, len(rows)))
+        changed = 0
+        if stop - start == 16:  # a fixed length, so that it compiles to two vector comparisons
+            for j in range(np.uint64(16)):
+                changed |= labels[start + j] ^ counted[start + j]
+            if not changed:
+                continue
+        for i in range(start, stop):
+            if labels[i] == counted[i]:
+                continue
+            weight = weights[i] if len(weights) else 1.0
+            label, sign = counted[i], -1.0
+            counted[i] = labels[i]
+            while sign < 2:  # out of the old cluster, then into the new one
+                if label >= 0:
+                    c = np.uint32(label)
+                    moments[c, _COUNT] += sign
+                    if weight > 0:
+                        if moments[c, _PEAK_WEIGHT] == 0:
+                            for f in range(d):
+                                anchors[c, f] = rows[i, f]
+                        signed, squares = sign * weight, 0.0
+                        for f in range(d):
+                            difference = np.float64(rows[i, f]) - anchors[c, f]
+                            sums[c, f] += signed * difference
+                            squares += difference * difference
+                        moments[c, _MEMBERS] += sign
+                        moments[c, _WEIGHT] += signed
+                        moments[c, _SQUARES] += signed * squares
+                        if sign > 0:
+                            moments[c, _PEAK_WEIGHT] = max(
+                                moments[c, _PEAK_WEIGHT], moments[c, _WEIGHT]
+                            )
+                            moments[c, _PEAK_SQUARES] = max(
+                                moments[c, _PEAK_SQUARES], moments[c, _SQUARES]
+                            )
+                        elif moments[c, _MEMBERS] == 0:
+                            for f in range(d):
+                                sums[c, f] = 0
+                            for m in range(_WEIGHT, moments.shape[1]):
+                                moments[c, m] = 0
+                label, sign = labels[i], sign + 2
+
+
+@kernel(reorder=True)
+def _costs(
+    centers: np.ndarray,
+    anchors: np.ndarray,
+    sums: np.ndarray,
+    moments: np.ndarray,
+    costs: np.ndarray,
+    stale: np.ndarray,
+) -> bool:
+    """Fill `costs`, and flag the clusters in which too much has cancelled to trust them."""
+    any_stale = False
+    for c in range(len(centers)):
+        weight, cost = moments[c, _WEIGHT], moments[c, _SQUARES]
+        for f in range(centers.shape[1]):
+            offset = centers[c, f] - anchors[c, f]
+            cost += offset * (weight * offset - 2 * sums[c, f])
+        costs[c] = cost
+        stale[c] = (moments[c, _PEAK_SQUARES] > _MOST_CANCELLATION * cost) | (
+            moments[c, _PEAK_WEIGHT] > _MOST_CANCELLATION * weight
+        )
+        any_stale |= stale[c]
+    return any_stale
+
+
+@kernel()
+def _restart(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    centers: np.ndarray,
+    stale: np.ndarray,
+    least: np.ndarray,
+    counted: np.ndarray,
+    anchors: np.ndarray,
+    sums: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """Empty the stale clusters, and anchor each at the row nearest its centre.
+
+    About that row the squares are at most four times the cost.
+    """
+    for i in range(len(rows)):
+        c = counted[i]
+        if c < 0 or not stale[c]:
+            continue
+        counted[i] = -1
+        weight = weights[i] if len(weights) else 1.0
+        distance = gap(rows, i, centers, c, len(rows) < 0)
+        if weight > 0 and distance < least[c]:
+            least[c] = distance
+            for m in range(moments.shape[1]):
+                moments[c, m] = 0
+            moments[c, _PEAK_WEIGHT] = weight  # tells `_move_rows` that the anchor is set
+            for f in range(rows.shape[1]):
+                anchors[c, f], sums[c, f] = rows[i, f], 0
+
+
+@kernel()
+def _merge(
+    anchors: np.ndarray,
+    sums: np.ndarray,
+    weights: np.ndarray,
+    other_anchors: np.ndarray,
+    other_sums: np.ndarray,
+    other_weights: np.ndarray,
+) -> None:
+    for c in range(len(weights)):
+        for f in range(sums.shape[1]):
+            if weights[c] == 0:
+                anchors[c, f] = other_anchors[c, f]
+            sums[c, f] += other_sums[c, f] + other_weights[c] * (
+                other_anchors[c, f] - anchors[c, f]
+            )
+
+
+@kernel()
+def _means(anchors: np.ndarray, sums: np.ndarray, weights: np.ndarray, means: np.ndarray) -> None:
+    for c in range(len(weights)):
+        if weights[c] > 0:
+            for f in range(sums.shape[1]):
+                # In this form the mean of integers does not depend on the anchor.
+                mean = (anchors[c, f] * weights[c] + sums[c, f]) / weights[c]
+                means[c, f] = anchors[c, f] if sums[c, f] == 0 else mean

@@ -1,0 +1,123 @@
+"""What the descent needs of a metric."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from daskmeans.blocks.block import Block
+from daskmeans.kernels.centers import Centers, Geometry, Memo
+
+Hint = dict[str, np.ndarray]  # what a metric carries from one pass to the next
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One pass over some rows: for each cluster, its rows' number, weight and cost."""
+
+    n_rows: int  # trimmed ones too
+    counts: np.ndarray
+    weights: np.ndarray
+    costs: np.ndarray
+    evidence: Any  # what the metric adds up to move the centres
+    tied: bool  # whether a label might depend on the order of the centres
+    moved: int = 0  # rows that changed cluster, where that was asked for
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.n_rows + other.n_rows,
+            self.counts + other.counts,
+            self.weights + other.weights,
+            self.costs + other.costs,
+            self.evidence + other.evidence,
+            self.tied or other.tied,
+            self.moved + other.moved,
+        )
+
+    @property
+    def cost(self) -> float:
+        return float(self.costs.sum())
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where a tally says that the centres should go."""
+
+    points: np.ndarray
+    hint: Hint = field(default_factory=dict)
+    unfinished: float = 0.0  # at most this much is left to gain that no pass has yet shown
+
+
+@dataclass(frozen=True)
+class Metric(ABC):
+    trim: float = 0.0  # the share of the weight, the farthest rows, that is left out
+    cap: float = math.inf  # the cost above which a row is left out
+
+    geometry: ClassVar[Geometry]
+    extrapolates: ClassVar[bool] = True  # whether a centre may lie anywhere
+
+    def centers(self, points: np.ndarray) -> Centers:
+        return Centers(points, self.geometry)
+
+    def costs(self, gaps: np.ndarray) -> np.ndarray:
+        return gaps
+
+    def distances(self, costs: np.ndarray) -> np.ndarray:
+        return costs
+
+    def project(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """The nearest points that can be centres; rows of `otherwise` where there are none."""
+        return points
+
+    def assign(self, block: Block, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's nearest centre and its cost there, whatever the cap."""
+        with block.memo() as memo:
+            labels, gaps = centers.assign(block.rows, memo)
+        return labels, self.costs(gaps)
+
+    def label(self, block: Block, centers: Centers) -> np.ndarray:
+        """Each row's nearest centre, whatever the cap."""
+        with block.memo() as memo:
+            return centers.nearest(block.rows, memo).copy()
+
+    def cost(self, block: Block, centers: Centers) -> float:
+        """The block's share of the cost. To first order, it does not matter if the cap is off."""
+        costs = self.assign(block, centers)[1]
+        if not self.trim:
+            return float(block.weighted(costs).sum())
+        return float(block.weighted(np.minimum(costs, self.cap) - self.trim * self.cap).sum())
+
+    @abstractmethod
+    def summarize(self, block: Block, centers: Centers, hint: Hint) -> Tally: ...
+
+    @abstractmethod
+    def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step: ...
+
+    def _assign_kept(
+        self, block: Block, centers: Centers, memo: Memo
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and costs, with the label -1 for rows above the cap."""
+        labels, gaps = centers.assign(block.rows, memo)
+        costs = self.costs(gaps)
+        if self.cap < math.inf:
+            labels[costs > self.cap] = -1
+        return labels, costs
+
+
+def totals(labels: np.ndarray, values: np.ndarray | None, k: int) -> np.ndarray:
+    """The sum of `values`, or the number of rows, in each cluster. Label -1 is in none."""
+    return np.bincount(labels + 1, values, k + 1)[1:]
+
+
+def tally_rows(
+    block: Block, labels: np.ndarray, costs: np.ndarray, k: int, evidence: Any, tied: bool
+) -> Tally:
+    counts = totals(labels, None, k)
+    weights = counts.astype(float) if block.weights is None else totals(labels, block.weights, k)
+    return Tally(
+        len(block), counts, weights, totals(labels, block.weighted(costs), k), evidence, tied
+    )

@@ -1,0 +1,52 @@
+"""The metrics whose centres follow from sums and counts."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from daskmeans.blocks.block import Block
+from daskmeans.kernels.centers import Centers, Geometry
+from daskmeans.metrics.base import Hint, Metric, Step, Tally
+
+
+class Euclidean(Metric):
+    """The cost is the squared distance, and a centre is its rows' mean."""
+
+    geometry: ClassVar[Geometry] = "squared"
+
+    def distances(self, costs: np.ndarray) -> np.ndarray:
+        return np.sqrt(costs)
+
+    def summarize(self, block: Block, centers: Centers, hint: Hint) -> Tally:
+        with block.memo() as memo:
+            labels = self._assign_kept(block, centers, memo)[0] if self.cap < math.inf else None
+            sums, counts, squares = centers.sum_clusters(block.rows, block.weights, memo, labels)
+            return Tally(
+                len(block), counts, sums.weights, self.costs(squares), sums, centers.may_tie(memo)
+            )
+
+    def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step:
+        return Step(self.project(tally.evidence.means(points), points))
+
+
+class Cosine(Euclidean):
+    """Spherical k-means (Dhillon and Modha, 2001), on rows that were given length 1 on loading.
+
+    Between unit vectors, 1 - cos is half the squared distance.
+    """
+
+    geometry = "unit"
+
+    def costs(self, gaps: np.ndarray) -> np.ndarray:
+        return gaps / 2
+
+    def distances(self, costs: np.ndarray) -> np.ndarray:
+        return costs
+
+    def project(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        lengths = np.sqrt(np.einsum("cf,cf->c", points, points))
+        # A point of length 1 stays as it is, to the last bit, so that it can be a fixed point.
+        unit = points / np.where((lengths == 0) | (abs(lengths - 1) < 1e-15), 1, lengths)[:, None]
+        unit[lengths == 0] = otherwise[lengths == 0]
+        return unit

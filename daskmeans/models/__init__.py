@@ -1,0 +1,1 @@
+"""Settings in, a fitted model out. Estimators and jobs share this; it needs no scikit-learn."""

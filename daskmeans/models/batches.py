@@ -1,0 +1,94 @@
+"""What a fitted model does with a whole new data set: measure its cost, or fold it in."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskmeans.algorithms.bisect import BisectingPlan
+from daskmeans.algorithms.descend import Descent, Progress, Rules, measure
+from daskmeans.algorithms.fit import Start
+from daskmeans.algorithms.medoids import row_numbers_of
+from daskmeans.algorithms.survey import weight_flaws
+from daskmeans.blocks.block import Block
+from daskmeans.blocks.inputs import Input
+from daskmeans.blocks.loading import open_blocks
+from daskmeans.metrics import Euclidean
+from daskmeans.metrics.base import Hint
+from daskmeans.models.dataset import open_dataset
+from daskmeans.models.model import Model
+from daskmeans.models.plans import centers_in_input_units
+
+_STEPS = 8  # to a batch's medians or medoids; its means take one
+
+
+def total_cost(model: Model, source: Input, weights: Any) -> float:
+    with open_blocks(source.chunks(weights), persist=False) as blocks:
+        return blocks.reduce(_block_cost, model)
+
+
+def _block_cost(block: Block, model: Model) -> float:
+    weight_flaws(block).check(None)
+    labels = model.label(block.rows, block.start)
+    return float(block.weighted(labels.cost).sum(where=labels.cluster >= 0))
+
+
+def fold_in(model: Model, source: Input, weights: Any) -> Model:
+    """The model of all rows so far: each centre joins the batch's, by their weights."""
+    started = time.perf_counter()
+    with open_dataset(source, weights, model.settings, previous=model, continues=True) as data:
+        # The batch may be too small to have outliers of its own, so the model's cap holds.
+        metric, targets = replace(model.metric, trim=0.0), model.points
+        hint: Hint = {}
+        for _ in range(1 if isinstance(metric, Euclidean) else _STEPS):
+            tally = measure(data.blocks, metric, targets, hint)[1]
+            step = metric.update(targets, tally, hint)
+            targets, hint = step.points, step.hint
+
+        share = tally.weights / np.maximum(model.weights + tally.weights, 1e-300)
+        extras, costs = dict(model.extras), model.costs + tally.costs
+        if "medoid_indices" in extras:
+            # The medoid of two weighted points is the heavier.
+            points, centers = model.points.copy(), model.centers.copy()
+            new = np.flatnonzero((share > 0.5) & (targets != model.points).any(axis=1))
+            if len(new):
+                found = {"medoid_indices": row_numbers_of(data.blocks, targets[new])}
+                points[new], centers[new] = (
+                    targets[new],
+                    centers_in_input_units(data, targets[new], found),
+                )
+                extras["medoid_indices"] = extras["medoid_indices"].copy()
+                extras["medoid_indices"][new] = model.n_rows + found["medoid_indices"]
+        else:
+            points = metric.project(
+                model.points + share[:, None] * (targets - model.points), model.points
+            )
+            centers = model.preparation.unscale_centers(points)
+        squares = np.square(points - model.points).sum(axis=1)
+        if isinstance(metric, Euclidean):  # what moving to the joint mean saves
+            costs = np.maximum(costs - metric.costs(squares) * (model.weights + tally.weights), 0)
+        if "tree_parent" in extras:
+            plan = BisectingPlan(len(points), metric, points, None, Rules())
+            descent = Descent(Progress(model.points), tally, metric)
+            batch = plan.describe(
+                data.blocks, descent, Start(points, extras), np.arange(len(points))
+            )
+            extras |= {name: extras[name] + batch[name] for name in ("tree_size", "tree_cost")}
+
+    row = {"iteration": model.n_iter + 1, "cost": float(costs.sum()), "shift": float(squares.sum())}
+    return replace(
+        model,
+        centers=centers,
+        points=points,
+        sizes=model.sizes + tally.counts,
+        weights=model.weights + tally.weights,
+        costs=costs,
+        n_rows=model.n_rows + data.n_rows,
+        n_rows_skipped=model.n_rows_skipped + data.n_rows - tally.n_rows,
+        converged=False,
+        history=[*model.history, {**row, "seconds": time.perf_counter() - started}],
+        extras=extras,
+    )

@@ -1,0 +1,124 @@
+"""An input that has been loaded, surveyed, checked and prepared: what every fit starts from."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskmeans.algorithms.preparation import Preparation, column_statistics, prepare
+from daskmeans.algorithms.randomness import Seed
+from daskmeans.algorithms.summary import pilot_size
+from daskmeans.algorithms.survey import Survey, SurveyPlan, survey
+from daskmeans.blocks.block import Block, Blocks
+from daskmeans.blocks.inputs import Input, PartsInput, as_input
+from daskmeans.blocks.loading import Chunks, open_blocks
+from daskmeans.blocks.values import is_instance
+from daskmeans.errors import InputError
+from daskmeans.io.source import Source
+from daskmeans.models.model import Model
+from daskmeans.models.settings import Settings
+
+_ROWS_PER_CENTER = 16  # in a block, below which its partial sums cost more than its rows
+
+
+def to_input(data: Any) -> Input:
+    if isinstance(data, Source):
+        return PartsInput(data)
+    if is_instance(data, "zarr", "Array"):
+        from daskmeans.io.arrays import array_source
+        from daskmeans.io.open_data import as_dask_array
+
+        return as_input(as_dask_array(array_source(data)))
+    return as_input(data)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Input
+    chunks: Chunks
+    blocks: Blocks  # prepared
+    n_rows: int
+    facts: Survey
+    preparation: Preparation
+    uniform: Block | None  # the survey's sample, prepared
+    seed: Seed
+
+    @property
+    def mean_variance(self) -> float:
+        """Of the prepared columns."""
+        if self.preparation.unit:
+            return 1 / self.blocks.n_features
+        scale = self.preparation.scale
+        return float(np.mean(self.facts.variances / (1 if scale is None else scale**2)))
+
+
+@contextmanager
+def open_dataset(
+    source: Input,
+    weights: Any,
+    settings: Settings,
+    *,
+    previous: Model | None = None,
+    continues: bool = False,
+    draw_sample: bool = False,
+    with_checksum: bool = False,
+) -> Iterator[Dataset]:
+    """`previous` is a model whose scaling is kept; with `continues`, its fill values too."""
+    k, seed, unit = (
+        settings.n_clusters,
+        _seed_from(settings.random_state),
+        settings.metric == "cosine",
+    )
+    settings.check_size(source.n_features)
+    inherits_scale = previous is not None and previous.preparation.scale is not None
+    scaled = settings.standardize or inherits_scale
+    widening = 1 if source.dtype == np.float32 else 8 / source.dtype.itemsize
+    rewritten = widening if scaled or unit else float(settings.missing != "raise")
+    chunks = source.chunks(weights)
+    with open_blocks(
+        chunks, settings.persist, least_rows=_ROWS_PER_CENTER * k, rewritten=rewritten
+    ) as blocks:
+        n_rows, share = blocks.n_rows, pilot_size(k) / blocks.n_rows
+        share = share if draw_sample and share < 0.1 else 0.0
+        plan = SurveyPlan(
+            settings.missing, unit and not scaled, with_checksum, share, seed / "survey"
+        )
+        facts = survey(blocks, plan, source.columns)
+        if not continues:
+            facts.check_usable(plan, source.columns)
+        if facts.sparse and settings.update == "incremental":
+            raise InputError('update="incremental" needs dense rows, but the input is sparse')
+        if facts.sparse and settings.standardize and unit:
+            raise InputError('standardize=True with metric="cosine" would make sparse rows dense')
+
+        means, deviations = column_statistics(facts)
+        preparation = Preparation(settings.missing, means, unit=unit, columns=source.columns)
+        if previous is not None and continues:
+            preparation = previous.preparation
+        elif previous is not None and inherits_scale:
+            preparation = replace(
+                preparation, shift=previous.preparation.shift, scale=previous.preparation.scale
+            )
+        elif scaled:
+            # Distances do not depend on the shift, and sparse rows stay sparse without one.
+            shift = np.zeros_like(means) if facts.sparse else means
+            preparation = replace(
+                preparation, shift=shift, scale=np.where(deviations > 0, deviations, 1)
+            )
+        if preparation.changes_values or facts.n_missing:
+            blocks = blocks.map(prepare, preparation)
+        uniform = prepare(facts.sample, preparation) if facts.drawn else None
+        yield Dataset(source, chunks, blocks, n_rows, facts, preparation, uniform, seed)
+
+
+def _seed_from(random_state: Any) -> Seed:
+    if random_state is None:
+        return Seed(secrets.randbits(63))
+    if isinstance(random_state, int):
+        return Seed(0) / random_state
+    return Seed(int.from_bytes(random_state.bytes(8)))

@@ -1,0 +1,165 @@
+"""Everything that a user can say about a fit, checked, and its form in a file."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from daskmeans.algorithms.bisect import SPLITS
+from daskmeans.algorithms.seeding import SEEDINGS, FarthestSeeding, ParallelSeeding, Seeding
+from daskmeans.algorithms.split_merge import SplitMerge
+from daskmeans.algorithms.survey import LARGEST_VALUE
+from daskmeans.errors import InputError, check_choice, check_integer, check_number
+from daskmeans.metrics import METRICS
+
+MOST_CLUSTERS = 1_000_000
+MOST_CENTER_VALUES = 2**27  # n_clusters * n_features: a GB of centres
+MOST_MEDIAN_VALUES = 2**20  # each has a histogram of 384 bytes
+MOST_WARD_CLUSTERS = 2048
+
+_ONLY_FOR = {
+    "refine": ("kmeans",),
+    "update": ("kmeans", "bisecting"),
+    "method": ("kmedoids",),
+    "split": ("bisecting",),
+}
+_STRATEGIES = {kind.__name__: kind for kind in (ParallelSeeding, FarthestSeeding, SplitMerge)}
+_A_FUNCTION = "function"
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    algorithm: str = "kmeans"
+    n_clusters: int = 8
+    metric: Any = "euclidean"
+    init: Any = "k-means||"
+    n_init: int = 1
+    refine: Any = "auto"
+    update: str = "batch"
+    max_iter: int = 300
+    stop: str = "gain"
+    tol: float = 1e-5
+    on_empty: str = "farthest"
+    trim: float = 0.0
+    standardize: bool = False
+    missing: str = "raise"
+    persist: Any = "auto"
+    random_state: Any = None
+    method: str = "swap"
+    split: str = "sse"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if isinstance(value := getattr(self, field.name), np.generic):
+                object.__setattr__(self, field.name, value.item())
+        check_choice("algorithm", self.algorithm, ("kmeans", "kmedoids", "bisecting"))
+        check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
+        if not (callable(self.metric) and self.algorithm == "kmedoids"):
+            check_choice("metric", self.metric, METRICS)
+        check_integer("n_init", self.n_init, 1)
+        if not isinstance(self.refine, SplitMerge):
+            check_choice("refine", self.refine, ("auto", True, False))
+        check_choice("update", self.update, ("batch", "incremental"))
+        check_integer("max_iter", self.max_iter, 0)
+        check_choice("stop", self.stop, ("gain", "shift", "moved"))
+        check_number("tol", self.tol, lambda x: 0 <= x < math.inf, "of at least 0")
+        check_choice("on_empty", self.on_empty, ("farthest", "worst-cluster"))
+        check_number("trim", self.trim, lambda x: 0 <= x < 1, "from 0 to below 1")
+        check_choice("standardize", self.standardize, (False, True))
+        check_choice("missing", self.missing, ("raise", "drop", "mean"))
+        check_choice("persist", self.persist, ("auto", True, False))
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            check_integer("random_state", self.random_state, 0)
+        check_choice("method", self.method, ("swap", "alternate"))
+        check_choice("split", self.split, SPLITS)
+        for name, algorithms in _ONLY_FOR.items():
+            if self.algorithm not in algorithms and getattr(self, name) != getattr(Settings, name):
+                raise InputError(f'{name}= does not apply to algorithm="{self.algorithm}"')
+        if self.update == "incremental" and self.metric == "manhattan":
+            raise InputError(
+                'update="incremental" moves means, so it cannot serve metric="manhattan"'
+            )
+        self._check_init()
+
+    def _check_init(self) -> None:
+        if isinstance(self.init, str):
+            check_choice("init", self.init, SEEDINGS)
+            if self.init == "hierarchical" and self.n_clusters > MOST_WARD_CLUSTERS:
+                raise InputError(
+                    f'init="hierarchical" takes at most {MOST_WARD_CLUSTERS:,} clusters, '
+                    f"got n_clusters={self.n_clusters}"
+                )
+        elif not isinstance(self.init, Seeding):
+            given = len(self.given_centers)
+            if given != self.n_clusters:
+                raise InputError(f"the start has {given} centres, but n_clusters={self.n_clusters}")
+
+    @property
+    def seeding(self) -> Seeding | None:
+        """None if the centres to start from are given."""
+        if isinstance(self.init, str):
+            return SEEDINGS[self.init]
+        return self.init if isinstance(self.init, Seeding) else None
+
+    @property
+    def given_centers(self) -> np.ndarray:
+        """The centres of `init`, an array or a model, in the input's units."""
+        init = getattr(self.init, "centers", self.init)
+        try:
+            centers = np.array(init.toarray() if hasattr(init, "toarray") else init, np.float64)
+        except (TypeError, ValueError):
+            centers = np.empty(0)
+        if centers.ndim != 2:
+            raise InputError(
+                "init must be the name of a seeding, a seeding, a fitted model, or an array of "
+                f"numbers with a row for each centre, got {self.init!r:.80}"
+            )
+        if not (np.abs(centers) <= LARGEST_VALUE).all():
+            raise InputError("init has missing, infinite or huge values")
+        return centers
+
+    def check_size(self, n_features: int) -> None:
+        medians = self.metric == "manhattan" and self.algorithm != "kmedoids"
+        most = MOST_MEDIAN_VALUES if medians else MOST_CENTER_VALUES
+        if self.n_clusters * n_features > most:
+            raise InputError(
+                f"n_clusters={self.n_clusters} times {n_features:,} features is above the limit of "
+                f"{most:,}" + (' for metric="manhattan"' if medians else "")
+            )
+        if self.seeding is None and (given := self.given_centers.shape[1]) != n_features:
+            raise InputError(f"the start has {given} features, but the input has {n_features}")
+
+    def to_record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """JSON, and the arrays that do not belong in it."""
+        header = {field.name: getattr(self, field.name) for field in fields(self)}
+        for name in ("init", "refine"):
+            if type(value := header[name]).__name__ in _STRATEGIES:
+                header[name] = {"kind": type(value).__name__, **asdict(value)}
+        if callable(self.metric):
+            header["metric"] = _A_FUNCTION
+        if not isinstance(self.random_state, int):
+            header["random_state"] = None
+        if self.seeding is None:
+            return {**header, "init": None}, {"init": self.given_centers}
+        return header, {}
+
+    @classmethod
+    def from_record(
+        cls, header: dict[str, Any], arrays: dict[str, np.ndarray], metric: Any
+    ) -> Settings:
+        values = dict(header)
+        for name in ("init", "refine"):
+            if isinstance(values[name], dict):
+                details = dict(values[name])
+                values[name] = _STRATEGIES[details.pop("kind")](**details)
+        if values["init"] is None:
+            values["init"] = arrays["init"]
+        if (values["metric"] == _A_FUNCTION) != callable(metric):
+            raise InputError(
+                "a model that was fitted with a distance function is opened in Python with "
+                "load_model(path, metric=function), and no other model takes one"
+            )
+        return cls(**{**values, "metric": metric or values["metric"]})

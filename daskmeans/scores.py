@@ -1,0 +1,80 @@
+"""Scores of a clustering, for any input that the estimators take, lazy or not.
+
+Rows labelled -1 are left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from dask import is_dask_collection
+
+from daskmeans.algorithms import scores
+from daskmeans.algorithms.randomness import Seed
+from daskmeans.blocks.block import Blocks
+from daskmeans.blocks.loading import open_blocks
+from daskmeans.errors import InputError, check_choice, check_integer
+from daskmeans.metrics import METRICS, Euclidean
+from daskmeans.models.dataset import to_input
+
+__all__ = ["calinski_harabasz", "davies_bouldin", "silhouette"]
+
+
+def calinski_harabasz(X: Any, labels: Any) -> float:
+    """The variance between clusters over that within them. More is better."""
+    with _labelled(X, labels) as (blocks, found):
+        means = scores.means_of(blocks, found)
+        within = scores.spreads_of(blocks, found, means)[0].sum()
+    offsets = means - np.average(means, axis=0, weights=found.sizes)
+    between = found.sizes @ np.square(offsets).sum(axis=1)
+    if within == 0:
+        return 1.0  # as scikit-learn does
+    return float(scores.calinski_harabasz(between, within, found.sizes.sum(), len(means)))
+
+
+def davies_bouldin(X: Any, labels: Any) -> float:
+    """The mean likeness of each cluster to the one most like it. Less is better."""
+    with _labelled(X, labels) as (blocks, found):
+        means = scores.means_of(blocks, found)
+        radii = scores.spreads_of(blocks, found, means)[1] / found.sizes
+    return scores.davies_bouldin(Euclidean(), means, radii)
+
+
+def silhouette(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    sample_size: int = 10_000,
+    random_state: int = 0,
+) -> float:
+    """The mean silhouette width, from -1 to 1. More is better.
+
+    It is exact for up to `sample_size` rows. For more, it is estimated from about that many, drawn
+    cluster by cluster so that small clusters are not missed.
+    """
+    check_choice("metric", metric, METRICS)
+    check_integer("sample_size", sample_size, 2)
+    check_integer("random_state", random_state, 0)
+    with _labelled(X, labels) as (blocks, found):
+        seed = Seed(0) / random_state
+        sample, positions = scores.silhouette_sample(
+            blocks, found, sample_size, metric == "cosine", seed
+        )
+    return scores.silhouette(METRICS[metric](), sample, positions)
+
+
+@contextmanager
+def _labelled(X: Any, labels: Any) -> Iterator[tuple[Blocks, scores.Census]]:
+    source = to_input(X)
+    if not is_dask_collection(labels) and np.asarray(labels).dtype.kind in "OUS":
+        labels = np.unique(np.asarray(labels, str), return_inverse=True)[1]
+    try:
+        chunks = source.chunks(labels)  # labels travel with their rows just as weights do
+    except InputError as error:
+        raise InputError(str(error).replace("sample_weight", "labels")) from None
+    with open_blocks(chunks, "auto") as blocks:
+        yield blocks, scores.census(blocks, source.columns)
