@@ -104,6 +104,8 @@ def _local_cluster(options: ClusterOptions, folder: str | None) -> Any:
         scheduler_kwargs={"dashboard": False},
         # A worker logs the arguments of a failed task, and those may hold credentials.
         silence_logs=logging.CRITICAL,
+        # A terminal sends Ctrl-C to the workers too. They wait for us to close them in order.
+        preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
     )
 
 
@@ -119,7 +121,8 @@ def _join(address: str, options: ClusterOptions) -> Client:
     }
     files: dict[str, Any] = {name: path for name, path in given.items() if path}
     security = Security(**files)
-    if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
+    tls = security.get_tls_config_for_role("client")
+    if address.startswith("tls://") and not (tls["ca_file"] and tls["cert"]):
         raise InputError(
             "a tls:// scheduler needs tls_ca_file=, tls_cert= and tls_key=, "
             "or the same files in Dask's configuration"

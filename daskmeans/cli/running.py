@@ -11,6 +11,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,21 +24,23 @@ if TYPE_CHECKING:
     from daskmeans.cli.commands import Action
 
 DONE, FAILED, BAD_INPUT, DRIFTED = 0, 1, 2, 3
+_CLEANING_SECONDS = 10
 
 
 def run(action: Action, ctx: click.Context) -> int:
     started, flags = time.perf_counter(), ctx.params
-    terminal = Terminal(quiet=flags.get("quiet", False))
+    reword = partial(for_command_line, ctx=ctx)
+    terminal = Terminal(reword, quiet=flags.get("quiet", False))
     warned: list[str] = []
     signals: list[int] = []
 
     def say(kind: str, message: object) -> str:
-        line = for_command_line(str(message), ctx)
+        line = reword(str(message))
         terminal.alert(f"{kind}: {line}")
         return line
 
     def warn(message: object, *where: Any) -> None:
-        if for_command_line(str(message), ctx) not in warned:
+        if reword(str(message)) not in warned:
             warned.append(say("warning", message))
 
     try:
@@ -59,7 +62,7 @@ def run(action: Action, ctx: click.Context) -> int:
 
     summary |= {"seconds": round(time.perf_counter() - started, 3), "warnings": warned}
     if flags["json"]:
-        click.echo(json.dumps(summary, allow_nan=False))
+        click.echo(json.dumps(summary, allow_nan=False, default=lambda array: array.tolist()))
     elif not terminal.quiet:
         print_summary(summary)
     if excess := summary.get("drift", {}).get("excess"):
@@ -72,10 +75,14 @@ def run(action: Action, ctx: click.Context) -> int:
 def _stoppable(received: list[int]) -> Iterator[None]:
     """Let SIGTERM unwind the job as Ctrl-C does, so that it cleans up after itself."""
 
+    deaf_until = 0.0
+
     def stop(number: int, frame: object) -> None:
+        nonlocal deaf_until
         received.append(number)
-        # A second signal would break off the cleaning; Ctrl-C pressed twice often sends one.
-        if len(received) == 1:
+        # Ctrl-C is often pressed twice, and the second must not break off the cleaning.
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEANING_SECONDS
             raise KeyboardInterrupt
 
     previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import click
+
+from daskmeans.report.wording import column_facts, facts, table
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 class Terminal:
     """A live bar on a terminal, and a line for each stage in a log."""
 
-    def __init__(self, *, quiet: bool) -> None:
+    def __init__(self, reword: Callable[[str], str], *, quiet: bool) -> None:
+        self._reword = reword
         self.quiet = quiet
         self._bar = _live_bar() if sys.stderr.isatty() and not quiet else None
         self._stage = ""
@@ -43,6 +46,11 @@ class Terminal:
         if self._bar:
             for task in self._bar.task_ids:
                 self._bar.update(task, advance=steps, detail=detail)
+
+    def opened(self, description: Mapping[str, Any]) -> None:
+        reasons = {name: self._reword(why) for name, why in description["columns_left_out"].items()}
+        for name, value in column_facts({**description, "columns_left_out": reasons}):
+            self.note(f"{name}: {value}")
 
     def note(self, text: str) -> None:
         if not self.quiet:
@@ -72,8 +80,6 @@ def _live_bar() -> Progress:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    from daskmeans.report.wording import facts, table
-
     width = shutil.get_terminal_size((160, 24)).columns
     for n_columns in range(12, 0, -1):
         header, rows, omitted = table(summary, most_rows=40, most_columns=n_columns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def fit(
         require_matplotlib()
     outputs = job.outputs(model_path, labels_path, report_path)
     if checkpoint is not None:
-        check_folder(checkpoint)
+        _check_checkpoint(checkpoint, model_path, labels_path, report_path)
     previous = None if warm_start is None else Model.load(warm_start, job.storage_options)
     settings = settings_for(given, previous)
 
@@ -104,6 +105,8 @@ def warn_of_dominant_column(model: Model) -> None:
     deviations = np.nan_to_num(model.column_deviations)
     if model.settings.standardize or np.count_nonzero(deviations) < 2:
         return
+    if model.schema.get("sparse") and model.settings.metric == "cosine":
+        return  # such rows cannot be standardized
     widest = int(deviations.argmax())
     share = 1 / np.square(deviations / deviations[widest]).sum()
     if share > _DOMINANT_SHARE:
@@ -113,6 +116,14 @@ def warn_of_dominant_column(model: Model) -> None:
             "alone; standardize=True gives every column the same weight",
             stacklevel=2,
         )
+
+
+def _check_checkpoint(folder: str, *outputs: str | None) -> None:
+    check_folder(folder)
+    here = Path(folder).resolve()
+    for path in (Path(output).resolve() for output in outputs if output):
+        if path.is_relative_to(here) or here.is_relative_to(path):
+            raise InputError(f"checkpoint= needs a folder of its own, apart from {path.name}")
 
 
 def _train(source: Source, settings: Settings, checkpoint: str | None, progress: Progress) -> Model:

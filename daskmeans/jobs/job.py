@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,6 @@ from daskmeans.io.locations import is_local
 from daskmeans.io.opening import open_source
 from daskmeans.io.outputs import Outputs
 from daskmeans.io.source import ReadOptions, Source
-from daskmeans.report.wording import column_facts
 
 
 class Progress(Protocol):
@@ -24,7 +24,7 @@ class Progress(Protocol):
 
     def advance(self, steps: int, detail: str = "") -> None: ...
 
-    def note(self, text: str) -> None: ...
+    def opened(self, description: Mapping[str, Any]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,16 @@ class Job:
                 source = open_source(list(self.inputs), reading, scratch=str(parsed))
                 if client is not None:
                     self._require_shared(client, parsed)
-                for name, value in column_facts(describe_input(source)):
-                    progress.note(f"{name}: {value}")
-                if source.sparse_nbytes is not None:
-                    # Saved with the model, whose summary then lists top features, not centres.
-                    source = replace(source, schema={**source.schema, "sparse": True})
-                yield source
+                progress.opened(describe_input(source))
+                if schema and schema.get("weights") and reading.weights is None:
+                    warnings.warn(
+                        f'the model was fitted with weights="{schema["weights"]}"; without that, '
+                        "every row here has the same weight",
+                        stacklevel=1,
+                    )
+                # A model keeps the schema, so later jobs and `inspect` learn these two from it.
+                more = {"weights": reading.weights, "sparse": source.sparse_nbytes is not None}
+                yield replace(source, schema={**source.schema, **more})
 
     def _require_shared(self, client: Any, parsed: Path) -> None:
         if any(parsed.iterdir()):

@@ -24,15 +24,17 @@ def scatter(
     member = labels >= 0
     size = float(np.clip(12_000 / max(len(points), 1), 4, 24))
     dots: dict[str, Any] = {"s": size, "rasterized": True, "alpha": 0.6}
-    ax.scatter(*points[member].T, c=_colors(labels[member], len(centers)), linewidths=0, **dots)
+    x, y = points.T
+    ax.scatter(x[member], y[member], c=_colors(labels[member]), linewidths=0, **dots)
     if not member.all():
-        ax.scatter(*points[~member].T, c=_GREY, marker="x", linewidths=1, label="outliers", **dots)
-        ax.legend(loc="best")
+        outliers = ax.scatter(x[~member], y[~member], c=_GREY, marker="x", linewidths=1, **dots)
+        ax.legend([outliers], ["outliers"], loc="best")
+    x, y = centers.T
     if len(centers) > MOST_NAMED:
-        ax.scatter(*centers.T, c="black", marker="+", s=20, linewidths=0.8, rasterized=True)
+        ax.scatter(x, y, c="black", marker="+", s=20, linewidths=0.8, rasterized=True)
     else:
-        edges = _colors(np.arange(len(centers)), len(centers))
-        ax.scatter(*centers.T, c="white", edgecolors=edges, s=210, linewidths=2, zorder=3)
+        edges = _colors(np.arange(len(centers))).tolist()
+        ax.scatter(x, y, c="white", edgecolors=edges, s=210, linewidths=2, zorder=3)
         for cluster, (x, y) in enumerate(centers):
             ax.text(x, y, str(cluster), ha="center", va="center_baseline", size=8, weight="bold")
     _finish(ax, *titles)
@@ -60,7 +62,7 @@ def sizes(ax: Axes, counts: np.ndarray) -> None:
     """The number of rows in each cluster."""
     ids = np.arange(len(counts))
     if len(ids) <= MOST_NAMED:
-        ax.bar(ids, counts, color=_colors(ids, len(ids)))
+        ax.bar(ids, counts, color=_colors(ids))
         ax.set_xticks(ids)
     else:
         ax.stairs(counts, np.arange(len(ids) + 1) - 0.5, fill=True, color=_BLUE)
@@ -96,8 +98,8 @@ def tree(
     from matplotlib.collections import LineCollection
 
     children: list[list[int]] = [[] for _ in parent]
-    for node in np.flatnonzero(parent >= 0):
-        children[parent[node]].append(int(node))
+    for node in np.flatnonzero(parent >= 0).tolist():
+        children[parent[node]].append(node)
     order, pending = [], np.flatnonzero(parent < 0).tolist()
     while pending:  # not recursive: a lopsided tree is as deep as it has leaves
         order.append(pending.pop())
@@ -115,7 +117,7 @@ def tree(
         if above >= 0
     ]
     ax.add_collection(LineCollection(branches, colors=_GREY, linewidths=1))
-    ax.scatter(x[leaves], cost[leaves], c=_colors(cluster[leaves], len(leaves)), zorder=3)
+    ax.scatter(x[leaves], cost[leaves], c=_colors(cluster[leaves]), zorder=3)
     if cost.min() > 0:
         ax.set_yscale("log")
     named = leaves if len(leaves) <= MOST_NAMED else []
@@ -124,12 +126,12 @@ def tree(
     _finish(ax, "cluster (rows)", "cost of the node's rows")
 
 
-def _colors(ids: np.ndarray, n_clusters: int) -> np.ndarray:
+def _colors(ids: np.ndarray) -> np.ndarray:
     from matplotlib import colormaps
 
     # tab20 pairs a dark and a light shade of each hue; take the dark ones first.
     shades = colormaps["tab20"](np.r_[0:20:2, 1:20:2])
-    return shades[np.asarray(ids, dtype=np.intp) % min(n_clusters, len(shades))]
+    return shades[np.asarray(ids, dtype=np.intp) % len(shades)]
 
 
 def _short(name: str, most: int = 40) -> str:

@@ -34,7 +34,8 @@ def fit_sections(model: Model, summary: Summary, sample: Any) -> list[Section]:
         ),
         Section(
             "Scatter",
-            f"The centres, and {sample.shape[0]:,} of the {model.n_rows:,} rows."
+            f"The centres, and a sample of {sample.shape[0]:,} rows"
+            + (", less those that were skipped." if model.n_rows_skipped else ".")
             + (" Clusters that overlap here may be apart in other directions." * (n_features > 2)),
             lambda ax: model_charts.clusters(ax, model, sample),
             height=5.2,

@@ -61,11 +61,11 @@ def profiles(ax: Axes, model: Model, features: Sequence[str | int] | None = None
         # Only a centre's direction counts, so it cannot be set against the columns' means.
         centers = model.points
         scores = centers - np.average(centers, axis=0, weights=model.weights)
-        unit = "weight in the centre, less the mean"
+        unit = "weight less the mean"
     else:
         deviations = np.where(model.column_deviations > 0, model.column_deviations, np.inf)
         scores = (model.centers - model.column_means) / deviations
-        unit = "standard deviations from the mean"
+        unit = "standard deviations"
     if features is None:
         shown = np.sort(np.argsort(-np.abs(scores).max(axis=0), kind="stable")[:MOST_PROFILED])
     else:

@@ -1,4 +1,4 @@
-"""A model as plain JSON values: what `--json` prints, and what the tables are made from."""
+"""A model as plain values: what `--json` prints, and what the tables are made from."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def summarize(model: Model) -> dict[str, Any]:
         "n_clusters": len(model.centers),
         "inertia": float(model.inertia),
         "cluster_sizes": model.sizes.tolist(),
-        "centers": model.centers.tolist(),
+        "centers": model.centers,  # as a list, a large model would take four times the memory
         "n_iter": int(model.n_iter),
         "converged": bool(model.converged),
         "settings": {

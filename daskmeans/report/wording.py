@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -25,11 +26,14 @@ def number(value: float) -> str:
 def column_facts(summary: Summary) -> list[tuple[str, str]]:
     """Which columns were used, and which were not and why."""
     used = _listed(summary["columns"]) if summary["columns"] else f"all {summary['n_features']:,}"
-    reasons = summary.get("columns_left_out", {})
+    by_reason = defaultdict(list)
+    for name, why in summary.get("columns_left_out", {}).items():
+        by_reason[why.removeprefix("it ").removeprefix("is ")].append(name)
+    reasons = [f"{_listed(names)} ({why})" for why, names in by_reason.items()]
     lines = [
         ("columns used", used),
         ("carried to the labels", _listed(summary.get("columns_kept", []))),
-        ("left out", _listed([f"{name} ({why})" for name, why in reasons.items()])),
+        ("left out", _listed(reasons, "; ")),
     ]
     return [line for line in lines if line[1]]
 
@@ -52,7 +56,7 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
         ratio = drift["cost_ratio"]
         times = "not comparable with" if ratio is None else f"{ratio:.4g} times"
         lines.append(("mean cost", f"{times} that in training"))
-        lines.append(("shares", f"{drift['share_moved']:.1%} of rows moved between clusters"))
+        lines.append(("shares", f"shifted by {drift['share_moved']:.1%} in all"))
     else:
         ending = "converged" if summary["converged"] else "not converged"
         lines.append(("passes", f"{summary['n_iter']}, {ending}"))
@@ -71,7 +75,7 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
     ]
     omitted = []
     if more := summary["n_clusters"] - len(sizes):
-        omitted.append(f"{more:,} more clusters")
+        omitted.append(_more(more, "cluster"))
     if "drift" in summary:
         changes = summary["drift"]["share_changes"][:most_rows]
         columns.append(("change", [f"{change:+z.1%}" for change in changes]))
@@ -85,11 +89,15 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
         for feature, name in enumerate(names[:most_columns]):
             columns.append((name, [number(c[feature]) for c in summary["centers"][:most_rows]]))
         if len(names) > most_columns:
-            omitted.append(f"{len(names) - most_columns:,} more columns")
+            omitted.append(_more(len(names) - most_columns, "column"))
     header, cells = zip(*columns, strict=True)
     return Table(list(header), list(zip(*cells, strict=True)), " and ".join(omitted))
 
 
-def _listed(names: Sequence[str], most: int = 50) -> str:
-    more = f", and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def _more(count: int, noun: str) -> str:
+    return f"{count:,} more {noun}{'s' * (count > 1)}"
+
+
+def _listed(names: Sequence[str], between: str = ", ", most: int = 50) -> str:
+    more = f"{between}and {len(names) - most:,} more" if len(names) > most else ""
+    return between.join(names[:most]) + more

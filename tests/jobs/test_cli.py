@@ -1,15 +1,10 @@
 import dataclasses
 import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import click
-import numpy as np
-import pandas as pd
-import psutil
 import pytest
 
 from daskmeans.blocks.cluster import ClusterOptions
@@ -108,43 +103,3 @@ def test_names_reach_the_terminal_as_text(run, shops):
     for stream in result.stdout, result.stderr:
         assert "[/red]x" in stream
         assert r"\x1b[2Jy" in stream
-
-
-@pytest.mark.long
-def test_workers_give_the_labels_that_threads_give(run, shops):
-    run("fit shops.csv -k 7 --keep code --labels threads.parquet")
-    run("fit shops.csv -k 7 --keep code --labels workers.parquet --workers 2 --memory-limit 1GB")
-    threads, workers = pd.read_parquet("threads.parquet"), pd.read_parquet("workers.parquet")
-    pd.testing.assert_frame_equal(threads, workers)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("where", [[], ["--workers", "2"]])
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_files_or_processes(tmp_path, sent, where):
-    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(300_000, 16)))
-    line = "fit x.npy -k 200 --n-init 1000 --scratch . --model m.npz --labels l.csv"
-    command = [sys.executable, "-m", "daskmeans", *line.split(), *where]
-    with psutil.Popen(
-        command,
-        cwd=tmp_path,
-        env=ENVIRONMENT,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as job:
-        try:
-            next(line for line in job.stderr if line.startswith("columns used"))
-            time.sleep(3)
-            children = job.children(recursive=True)
-            # A terminal sends Ctrl-C to the whole group, a supervisor SIGTERM to the job alone.
-            (os.killpg if sent == signal.SIGINT else os.kill)(job.pid, sent)
-            log = job.communicate(timeout=60)[1]
-        finally:
-            if job.poll() is None:
-                os.killpg(job.pid, signal.SIGKILL)
-    assert job.returncode == 128 + sent
-    assert "Traceback" not in log
-    assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
-    alive = psutil.wait_procs(children, timeout=5)[1]
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)

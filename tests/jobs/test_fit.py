@@ -1,4 +1,6 @@
 import json
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +31,18 @@ def test_a_fit_writes_what_its_summary_says(run, summary, shops):
     assert fitted["converged"] is True
     assert {"n_iter", "seconds"} <= set(fitted)
     assert "columns used: spend, visits" in result.stderr
-    assert "town (it holds text" in result.stderr
+    assert "town (holds text" in result.stderr
 
     saved = summary("inspect m.npz")
     for key in "centers", "columns", "inertia", "cluster_sizes", "settings":
         assert saved[key] == fitted[key]
     assert "50.0%" in run("inspect m.npz").stdout
+
+
+def test_columns_that_are_left_out_are_grouped_by_reason(run, shops):
+    log = run("fit shops.csv -k 2 --columns spend,visits --exclude code").stderr
+    assert "town (not in --columns)" in log
+    assert "left out: code, town (" in run("fit shops.csv -k 2 --exclude code,town").stderr
 
 
 def test_a_rerun_gives_the_same_and_another_seed_does_not(summary, shops):
@@ -108,7 +116,9 @@ def test_sparse_rows_are_summarised_by_their_top_features(summary, metric):
     rows = np.zeros((30, 50))
     rows[:20, [4, 9]], rows[20:, [33, 2]] = (3, 1), (2, 1)
     sparse.save_npz("x.npz", sparse.csr_array(rows))
-    tops = summary(f"fit x.npz -k 2 --metric {metric} --model m.npz")["top_features"]
+    fitted = summary(f"fit x.npz -k 2 --metric {metric} --model m.npz --report r.html")
+    assert "top features" in Path("r.html").read_text(encoding="utf-8")
+    tops = fitted["top_features"]
     assert [top[:2] for top in tops] == [["4", "9"], ["33", "2"]]
     assert summary("inspect m.npz")["top_features"] == tops
 
@@ -128,6 +138,7 @@ def test_sparse_rows_are_summarised_by_their_top_features(summary, metric):
         (f"{FIT} --outlier-score", "--labels"),
         (f"{FIT} --memory-limit 2GB", "--workers"),
         (f"{FIT} --trim 1.5", "trim"),
+        (f"{FIT} --labels l.csv --checkpoint l.csv", "folder of its own"),
         ("inspect shops.csv", "shops.csv"),
     ],
 )
@@ -164,3 +175,20 @@ def test_a_late_failure_keeps_the_old_outputs_and_the_checkpoint(run, shops, mon
     run(f"{FIT} {outputs} --checkpoint saved")
     assert pd.read_csv("l.csv")["cluster"].tolist() == GROUPS.tolist()
     assert not list(Path("saved").iterdir())
+
+
+def test_the_report_is_one_page_that_fetches_nothing(run, shops):
+    shops.rename(columns={"spend": "<b>$\\x$"}).to_csv("shops.csv", index=False)
+    run(f"{FIT} --algorithm bisecting --report r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    charts = re.findall(r'alt="Chart: (\w+)" src="data:', page)
+    assert charts == ["Sizes", "Profiles", "Scatter", "Splits", "Convergence"]
+    assert "<td>100</td><td>50.0%</td>" in page
+    assert "&lt;b&gt;$\\x$" in page
+    assert not re.search("<b>|<script|href=|https?:", page)
+
+
+def test_a_missing_extra_is_found_before_the_fit(run, shops, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    (message,) = run(f"{FIT} --report r.html", 2).stderr.splitlines()
+    assert '"plot" extra' in message

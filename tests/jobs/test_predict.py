@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +57,8 @@ def test_drift_is_weighted(summary, shops):
     drift = summary("predict shops.csv --model m.npz --labels l.csv --weights weight")["drift"]
     assert drift["cost_ratio"] == pytest.approx(1)
     assert drift["share_moved"] == pytest.approx(0)
+    (warning,) = summary("fit shops.csv --warm-start m.npz")["warnings"]
+    assert "fitted with --weights weight" in warning
 
 
 def test_a_model_of_no_cost_and_rows_of_only_gaps_still_give_json(summary):
@@ -81,3 +85,13 @@ def test_other_columns_are_refused(run, shops):
     assert "visits" in run(PREDICT, 2).stderr
     np.save("wide.npy", np.ones((5, 3)))
     assert "3" in run("predict wide.npy --model m.npz --labels l.csv", 2).stderr
+
+
+@pytest.mark.long
+def test_the_demo_finds_the_cultivars_and_can_be_run_again(tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.setenv("PYTHONPATH", str(root))
+    for _ in range(2):
+        subprocess.run([sys.executable, root / "examples/demo.py"], cwd=tmp_path, check=True)
+    labels = pd.read_csv(tmp_path / "build/demo/new-labels.csv")
+    assert pd.crosstab(labels["cultivar"], labels["cluster"]).max(axis=1).sum() >= 0.9 * len(labels)
