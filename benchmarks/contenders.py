@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import numpy as np
 
-RESOURCES = ExitStack()  # clusters and scratch folders; closed when a contender's process ends
+RESOURCES = ExitStack()  # clusters; closed when a contender's process ends
 CHUNK_BYTES = 32_000_000
-COMMAND = Path(sys.executable).with_name("daskmeans")
+COMMAND = sys.executable, "-c", "from daskmeans.cli import main; main()"  # as the script does
 
 
 class Fit(NamedTuple):
@@ -42,7 +42,7 @@ intelex_kmeans = estimator("sklearnex.cluster")
 
 
 def scratch_folder() -> Path:
-    return Path(RESOURCES.enter_context(TemporaryDirectory(prefix="daskmeans-benchmark-")))
+    return Path(mkdtemp())  # the runner removes it, with all else that the process leaves
 
 
 def computed(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import tempfile
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from benchmarks.contenders import RESOURCES
 from benchmarks.model import BUILD, Case, Result, Results, Settings, Suite, UnavailableError
 from benchmarks.suites import SUITES
 
-PATIENCE_SECONDS = 900  # for work off the clock: loading, warming up, recomputing costs
+PATIENCE_SECONDS = 600  # for work off the clock: loading, warming up, recomputing costs
 
 
 def run(
@@ -86,7 +87,11 @@ def _run_process(
     BUILD.mkdir(parents=True, exist_ok=True)
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_serve, args=(sender, suite_name, cases, contender, settings))
+    scratch = (
+        tempfile.TemporaryDirectory()
+    )  # made here, so that it goes even if the process is killed
+    arguments = sender, scratch.name, suite_name, cases, contender, settings
+    process = context.Process(target=_serve, args=arguments)
     process.start()
     sender.close()
     try:
@@ -102,6 +107,7 @@ def _run_process(
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
         process.join()
+        scratch.cleanup()
 
 
 class _NoResultError(Exception):
@@ -124,8 +130,14 @@ def _receive(receiver: Connection, timeout: float) -> Result:
 
 
 def _serve(
-    sender: Connection, suite_name: str, cases: list[str], contender: str, settings: Settings
+    sender: Connection,
+    scratch: str,
+    suite_name: str,
+    cases: list[str],
+    contender: str,
+    settings: Settings,
 ) -> None:
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch
     with log_path(suite_name).open("a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)

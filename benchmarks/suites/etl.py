@@ -22,7 +22,7 @@ Program = Callable[[Path, int, int, Path], int]  # input, k, seed, labels -> pea
 def _our_command(source: Path, k: int, seed: int, labels: Path) -> int:
     outputs = "--model", labels.with_name("model.npz"), "--labels", labels, "--overwrite"
     flags = "-k", k, "--seed", seed, "--standardize", "--quiet"
-    return run_command(COMMAND, "fit", source, *flags, *outputs)
+    return run_command(*COMMAND, "fit", source, *flags, *outputs)
 
 
 def _usual_script(source: Path, k: int, seed: int, labels: Path) -> int:
@@ -55,7 +55,7 @@ def _both_programs(k: int) -> dict[str, Job]:
 
 
 def _help(settings: Settings, _: None) -> Result:
-    return timed(settings, partial(run_command, COMMAND, "--help"))[0]
+    return timed(settings, partial(run_command, *COMMAND, "--help"))[0]
 
 
 def _label_store(settings: Settings, path: Path) -> Result:

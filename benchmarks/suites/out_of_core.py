@@ -69,7 +69,7 @@ def _command(settings: Settings, path: Path) -> Result:
         folder = scratch_folder()
         outputs = "--model", folder / "model.npz", "--labels", folder / f"labels{store.suffix}"
         flags = (*flags, "--seed", settings.seed, "--quiet")
-        return run_command(COMMAND, "fit", store, "-k", K, *outputs, *flags)
+        return run_command(*COMMAND, "fit", store, "-k", K, *outputs, *flags)
 
     run = partial(fit, path, "--workers", 2, "--memory-limit", "1GB")
     result, memory = timed(settings, run, partial(fit, small_store(path, settings)))
