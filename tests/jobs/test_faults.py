@@ -104,9 +104,8 @@ def test_a_stopped_job_leaves_no_tasks(rows, scheduler):
 def test_a_fit_that_lost_its_scheduler_resumes_to_the_same_labels(run, rows, scheduler):
     process, address = scheduler
     line = "fit x.npy -k 30 --no-refine --tol 0 --max-iter 100"
-    with started(
-        f"daskmeans {line} --labels l.csv --checkpoint saved --scheduler {address}"
-    ) as job:
+    resumable = f"{line} --labels l.csv --checkpoint saved"
+    with started(f"daskmeans {resumable} --scheduler {address}") as job:
         wait_for_stage(job, "descending")
         process.kill()
         log = job.communicate(timeout=60)[1]
