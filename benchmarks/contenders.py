@@ -15,7 +15,7 @@ import numpy as np
 
 RESOURCES = ExitStack()  # clusters; closed when a contender's process ends
 CHUNK_BYTES = 32_000_000
-COMMAND = sys.executable, "-c", "from daskmeans.cli import main; main()"  # as the script does
+COMMAND = sys.executable, "-m", "daskmeans"
 
 
 class Fit(NamedTuple):
@@ -72,7 +72,7 @@ def cluster(n_workers: int = 2, memory_limit: str = "auto") -> Any:
     return RESOURCES.enter_context(Client(RESOURCES.enter_context(workers)))
 
 
-def on_cluster(X: np.ndarray, n_workers: int = 2, n_chunks: int | None = None) -> Any:
+def on_cluster(X: np.ndarray, n_workers: int = 2, chunk_rows: int | None = None) -> Any:
     """X as a Dask array that the workers hold and can read again."""
     import dask.array as da
     from distributed import wait
@@ -80,8 +80,7 @@ def on_cluster(X: np.ndarray, n_workers: int = 2, n_chunks: int | None = None) -
     client = cluster(n_workers)
     path = scratch_folder() / "rows.npy"
     np.save(path, X)
-    rows = max(1, len(X) // n_chunks) if n_chunks else _chunk_rows(X)
-    chunks = da.core.normalize_chunks((rows, -1), X.shape)
+    chunks = da.core.normalize_chunks((chunk_rows or _chunk_rows(X), -1), X.shape)
     lazy = da.map_blocks(partial(_read_chunk, path), chunks=chunks, meta=X[:0].copy())
     persisted = client.persist(lazy)
     wait(persisted)

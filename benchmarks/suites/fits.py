@@ -140,7 +140,7 @@ SUITES = [
                 mix(4_000_000, 16, 32),
                 {
                     OURS: fit_job(
-                        ours(load=partial(on_cluster, n_chunks=10_000)), 32, warm_rows=100_000
+                        ours(load=partial(on_cluster, chunk_rows=400)), 32, warm_rows=100_000
                     ),
                     "32 MB chunks": fit_job(ours(load=on_cluster), 32),
                 },
