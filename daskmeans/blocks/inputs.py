@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -97,16 +98,21 @@ class MemoryInput(Input):
         check_shape(data.shape)
         self.n_rows, self.n_features = data.shape
         if self._is_frame:
-            self.columns, self.dtype = column_names(data), frame_dtype(data)
+            self.columns = column_names(data)
         else:
             check_dtype(data.dtype)
-            self.dtype = data.dtype
         self._data = to_rows(data) if is_sparse(data) else data
-        self._nbytes = (
-            nbytes_of(self._data)
-            if is_sparse(data)
-            else self.n_rows * self.n_features * self.dtype.itemsize
-        )
+
+    @cached_property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        # Not before it is needed: `select` may drop text columns.
+        return frame_dtype(self._data) if self._is_frame else self._data.dtype
+
+    @property
+    def _nbytes(self) -> int:
+        if is_sparse(self._data):
+            return nbytes_of(self._data)
+        return self.n_rows * self.n_features * self.dtype.itemsize
 
     def chunks(self, weights: Any = None) -> Chunks:
         if weights is not None:

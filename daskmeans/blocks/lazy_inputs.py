@@ -6,6 +6,7 @@ import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import dask
@@ -168,7 +169,10 @@ class FrameInput(Input):
         check_shape((np.nan, len(frame.columns)))
         self._frame = frame
         self.n_features, self.columns = len(frame.columns), column_names(frame)
-        self.dtype = frame_dtype(frame)
+
+    @cached_property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        return frame_dtype(self._frame)  # not before it is needed: `select` may drop text columns
 
     def chunks(self, weights: Any = None) -> Chunks:
         frame, order = self._frame, tuple(self._frame.columns)
@@ -179,7 +183,7 @@ class FrameInput(Input):
             meta = np.empty((0, self.n_features), self.dtype)
             array = frame.map_partitions(_frame_rows, order, self.dtype, meta=meta)
             return ArrayInput(array).chunks(weights)
-        (frame,) = dask.optimize(frame)
+        frame = frame.optimize()
         graph = dict(frame.__dask_graph__())
         nodes = [
             Task(None, _frame_chunk, _node(graph, key), order, self.dtype)

@@ -61,6 +61,7 @@ def command(argument: click.Argument, **sections: Sequence[click.Option]) -> Cal
 
 
 _LABELS = "Where to write each row's cluster: .parquet, .csv or .zarr."
+_REPORT = flag("--report", "Where to write a page of charts.", metavar="FILE.html")
 
 
 @command(
@@ -69,7 +70,7 @@ _LABELS = "Where to write each row's cluster: .parquet, .csv or .zarr."
         flag("--model", "Where to write the model.", metavar="FILE.npz"),
         flag("--labels", _LABELS, metavar="PATH"),
         groups.OUTLIER_SCORE,
-        flag("--report", "Where to write a page of charts.", metavar="FILE.html"),
+        _REPORT,
     ],
     Model=[
         flag("-k --n-clusters", "The number of clusters. [default: 8]", int),
@@ -139,6 +140,42 @@ def predict(flags: Flags, progress: Progress) -> dict[str, Any]:
         outlier_score=flags["outlier_score"],
         missing=flags["missing"],
         max_drift=limit,
+    )
+
+
+@command(
+    groups.INPUT,
+    Choice=[
+        flag("-k ks", "The values to try: 2..20, or 2,4,8. [default: 2..20]", groups.Counts()),
+        flag(
+            "--criterion",
+            "[default: calinski-harabasz]",
+            "calinski-harabasz elbow silhouette davies-bouldin",
+        ),
+    ],
+    Outputs=[
+        flag("--model", "Where to write the model of the best k.", metavar="FILE.npz"),
+        _REPORT,
+    ],
+    Model=groups.MODEL,
+    Search=groups.SEARCH,
+    Columns=[*groups.FEATURES, *groups.CARRIED],
+    Files=groups.FILES,
+    Where=groups.WHERE,
+    Job=[CONFIG, *groups.JOB],
+)
+def choose_k(flags: Flags, progress: Progress) -> dict[str, Any]:
+    """Compare numbers of clusters for INPUT, and fit the best."""
+    from daskmeans.jobs.choose_k import choose_k
+
+    return choose_k(
+        job_of(flags),
+        settings_of(flags),
+        progress,
+        ks=flags["ks"] or range(2, 21),
+        criterion=flags["criterion"] or "calinski-harabasz",
+        model_path=flags["model"],
+        report_path=flags["report"],
     )
 
 

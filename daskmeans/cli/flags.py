@@ -45,6 +45,21 @@ class Names(click.ParamType):
         return tuple(value)
 
 
+class Counts(click.ParamType):
+    """A range with both its ends, 2..20, or a list, 2,4,8."""
+
+    name = "a..b"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        first, dots, last = str(value).partition("..")
+        try:
+            return range(int(first), int(last) + 1) if dots else [int(k) for k in first.split(",")]
+        except ValueError:
+            self.fail(
+                f"must be a range such as 2..20 or a list such as 2,4,8, got {value}", param, ctx
+            )
+
+
 class JsonObject(click.ParamType):
     name = "json"
 

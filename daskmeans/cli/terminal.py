@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import click
 
-from daskmeans.report.wording import column_facts, facts, table
+from daskmeans.report.wording import column_facts, facts, sweep_table, table
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -87,6 +87,9 @@ def print_summary(summary: dict[str, Any]) -> None:
         if len(clusters[0]) <= width:
             break
     lines = [*_aligned(facts(summary)), "", *clusters]
+    if "table" in summary:
+        header, rows, _ = sweep_table(summary)
+        lines = [*_aligned([header, *rows], right=True), "", *lines]
     if omitted:
         lines.append(f"({omitted}; --json has them all)")
     encoding = sys.stdout.encoding or "utf-8"

@@ -147,7 +147,7 @@ class Clusterer(_StaysLazy, _Transformer):
         self.n_iter_ = model.n_iter
         self.converged_ = model.converged
         self._n_features_out, self.n_features_in_ = model.centers.shape
-        self.schema_ = model.schema
+        self.schema_ = model.reading_schema
         if model.columns is not None:
             self.feature_names_in_ = np.array(model.columns, object)
         self._lazy_labels = source is not None and source.lazy

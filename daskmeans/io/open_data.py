@@ -112,8 +112,6 @@ def open_data(
 def _schema_of(model: Any) -> Mapping[str, Any]:
     if schema := getattr(model, "schema_", None):
         return schema
-    if hasattr(model, "feature_names_in_"):
-        return {"feature_names": [str(name) for name in model.feature_names_in_]}
     raise InputError(
         "model= must be an estimator that was fitted on named columns; leave it out, "
         "and choose the features with columns="

@@ -12,16 +12,15 @@ import numpy as np
 
 from daskmeans.errors import InputError
 from daskmeans.io.checkpoint import Checkpoint, check_folder
-from daskmeans.io.locations import locate
 from daskmeans.io.outputs import check_labels_path
 from daskmeans.io.source import Source
-from daskmeans.jobs.job import Job, Progress, describe_input, require_suffix
+from daskmeans.jobs.job import Job, Progress, describe_input
 from daskmeans.jobs.labelling import label
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
 from daskmeans.models.training import Snapshot, train
 from daskmeans.report.fit_report import fit_sections
-from daskmeans.report.page import render, require_matplotlib
+from daskmeans.report.page import require_matplotlib
 from daskmeans.report.summary import summarize
 
 _DOMINANT_SHARE = 0.9
@@ -40,8 +39,6 @@ def fit(
     checkpoint: str | None = None,
 ) -> dict[str, Any]:
     """`given` holds the fields of `Settings` that the user set."""
-    require_suffix("model", model_path, ".npz")
-    require_suffix("report", report_path, ".html", ".htm")
     if outlier_score and labels_path is None:
         raise InputError("outlier_score=True adds a column to the labels, so it needs labels=")
     if report_path is not None:
@@ -53,7 +50,7 @@ def fit(
     settings = settings_for(given, previous)
 
     # The cluster closes first, so that a fault in it cannot break off the publishing.
-    with outputs, job.open(progress, previous.schema if previous else None) as source:
+    with outputs, job.open(progress, previous.reading_schema if previous else None) as source:
         if labels_path is not None:
             check_labels_path(labels_path, source)
         model = _train(source, settings, checkpoint, progress)
@@ -74,10 +71,8 @@ def fit(
                 sample=report_path is not None,
             ).sample
         if report_path is not None:
-            progress.stage("drawing the report")
-            page = render(f"Clusters of {source.name}", fit_sections(model, summary, sample))
-            fs, inner = locate(outputs.staged(report_path), job.storage_options)
-            fs.pipe_file(inner, page.encode(errors="replace"))
+            sections = fit_sections(model, summary, sample)
+            job.stage_report(outputs, report_path, f"Clusters of {source.name}", sections, progress)
         if model_path is not None:
             model.save(outputs.staged(model_path), job.storage_options)
 

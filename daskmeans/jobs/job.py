@@ -13,10 +13,11 @@ from typing import Any, Protocol
 from daskmeans.blocks.cluster import ClusterOptions, connect, require_visible
 from daskmeans.errors import InputError
 from daskmeans.io.arrays import is_array_store
-from daskmeans.io.locations import is_local
+from daskmeans.io.locations import is_local, locate
 from daskmeans.io.opening import open_source
 from daskmeans.io.outputs import Outputs
 from daskmeans.io.source import ReadOptions, Source
+from daskmeans.report.page import Section, render
 
 
 class Progress(Protocol):
@@ -56,7 +57,7 @@ class Job:
             parsed.mkdir()
             with connect(self.cluster, folder) as client:
                 progress.stage("reading")
-                reading = replace(self.reading, schema=schema)
+                reading = replace(self.reading, schema=schema or None)
                 source = open_source(list(self.inputs), reading, scratch=str(parsed))
                 if client is not None:
                     self._require_shared(client, parsed)
@@ -70,6 +71,18 @@ class Job:
                 # A model keeps the schema, so later jobs and `inspect` learn these two from it.
                 more = {"weights": reading.weights, "sparse": source.sparse_nbytes is not None}
                 yield replace(source, schema={**source.schema, **more})
+
+    def stage_report(
+        self,
+        outputs: Outputs,
+        path: str,
+        title: str,
+        sections: Sequence[Section],
+        progress: Progress,
+    ) -> None:
+        progress.stage("drawing the report")
+        fs, inner = locate(outputs.staged(path), self.storage_options)
+        fs.pipe_file(inner, render(title, sections).encode(errors="replace"))
 
     def _require_shared(self, client: Any, parsed: Path) -> None:
         if any(parsed.iterdir()):

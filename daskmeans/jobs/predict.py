@@ -29,7 +29,7 @@ def predict(
     if missing is not None:
         model = model.with_missing(missing)
 
-    with outputs, job.open(progress, model.schema) as source:
+    with outputs, job.open(progress, model.reading_schema) as source:
         check_labels_path(labels_path, source)
         model.match(PartsInput(source))
         tally = label(

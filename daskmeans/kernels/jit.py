@@ -1,20 +1,24 @@
 """The one policy for compiling and caching kernels."""
 
 import hashlib
+import os
 import types
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 from llvmlite import binding
-from numba import config, extending, njit
+from numba import extending, njit
 
-CPU_FEATURES: str = (
-    binding.get_host_cpu_features().flatten()
-    if config.CPU_FEATURES is None
-    else config.CPU_FEATURES
+# The target that Numba's documented variables name, else this CPU.
+CPU_FEATURES: str = os.environ.get(
+    "NUMBA_CPU_FEATURES",
+    ""
+    if os.environ.get("NUMBA_CPU_NAME") == "generic"
+    else binding.get_host_cpu_features().flatten(),
 )
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
@@ -23,7 +27,8 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 # Numba hashes only the file that defines a kernel, so it would miss an edit to a callee.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_BUILD = hashlib.sha256(_SOURCES + f"{config.CPU_NAME}{CPU_FEATURES}".encode()).hexdigest()
+_TARGET = os.environ.get("NUMBA_CPU_NAME", binding.get_host_cpu_name()) + CPU_FEATURES
+_BUILD = hashlib.sha256(_SOURCES + _TARGET.encode()).hexdigest()
 
 
 def intrinsic(function: Callable) -> Any:
@@ -55,7 +60,7 @@ def kernel(*, reorder: bool = False) -> Callable[[Callable], Callable]:
                 dispatcher = compiled.setdefault(kinds, njit(**options)(variant))
             try:
                 return dispatcher(*args)
-            except (OSError, EOFError):  # the cache is full or cut short; the kernel has not run
+            except (OSError, EOFError, UnpicklingError):  # a full disk, or a cache cut short
                 compiled[kinds] = njit(**options)(variant)
                 return compiled[kinds](*args)
 

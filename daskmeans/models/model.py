@@ -68,6 +68,11 @@ class Model:
         return self.preparation.columns
 
     @property
+    def reading_schema(self) -> Mapping[str, Any]:
+        """What tells a reader to find this model's features, even if it was not fitted on files."""
+        return self.schema or ({"feature_names": list(self.columns)} if self.columns else {})
+
+    @property
     def inertia(self) -> float:
         return float(self.costs.sum())
 

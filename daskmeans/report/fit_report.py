@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from daskmeans.report import charts, model_charts
 from daskmeans.report.page import Section
-from daskmeans.report.wording import Summary, column_facts, facts, table
+from daskmeans.report.wording import Summary, column_facts, facts, sweep_table, table
 
 if TYPE_CHECKING:
     from daskmeans.models.model import Model
@@ -41,6 +42,12 @@ def fit_sections(model: Model, summary: Summary, sample: Any) -> list[Section]:
             height=5.2,
         ),
     ]
+    if "table" in summary:
+        ks, costs = ([row[name] for row in summary["table"]] for name in ("k", "inertia"))
+        header, rows, _ = sweep_table(summary)
+        text = "The elbow column says how many times faster the cost falls up to a k than after it."
+        draw = partial(charts.elbow, ks=ks, costs=costs, best_k=summary["best_k"])
+        sections.insert(1, Section("Choice of k", text, draw, header=header, rows=rows))
     if model.settings.algorithm == "bisecting":
         sections.append(Section("Splits", draw=lambda ax: model_charts.tree(ax, model), height=4))
     if model.history:

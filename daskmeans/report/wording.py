@@ -52,6 +52,9 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
         ("rows", ", ".join(rows)),
         ("inertia", f"{summary['inertia']:,.7g}"),
     ]
+    if "best_k" in summary:
+        verdict = "stands out" if summary["stands_out"] else "does not stand out"
+        lines.insert(0, ("best k", f"{summary['best_k']} by {summary['criterion']}; it {verdict}"))
     if drift := summary.get("drift"):
         ratio = drift["cost_ratio"]
         times = "not comparable with" if ratio is None else f"{ratio:.4g} times"
@@ -92,6 +95,16 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
             omitted.append(_more(len(names) - most_columns, "column"))
     header, cells = zip(*columns, strict=True)
     return Table(list(header), list(zip(*cells, strict=True)), " and ".join(omitted))
+
+
+def sweep_table(summary: Summary) -> Table:
+    """A row for each k that was tried."""
+    header = [name.replace("_", "-") for name in summary["table"][0]]
+    rows = [
+        tuple("" if value is None else number(value) for value in row.values())
+        for row in summary["table"]
+    ]
+    return Table(header, rows, "")
 
 
 def _more(count: int, noun: str) -> str:
