@@ -20,7 +20,6 @@ from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
 from daskmeans.models.training import Snapshot, train
 from daskmeans.report.fit_report import fit_sections
-from daskmeans.report.page import require_matplotlib
 from daskmeans.report.summary import summarize
 
 _DOMINANT_SHARE = 0.9
@@ -41,9 +40,7 @@ def fit(
     """`given` holds the fields of `Settings` that the user set."""
     if outlier_score and labels_path is None:
         raise InputError("outlier_score=True adds a column to the labels, so it needs labels=")
-    if report_path is not None:
-        require_matplotlib()
-    outputs = job.outputs(model_path, labels_path, report_path)
+    outputs = job.fit_outputs(model_path, labels_path, report_path)
     if checkpoint is not None:
         _check_checkpoint(checkpoint, model_path, labels_path, report_path)
     previous = None if warm_start is None else Model.load(warm_start, job.storage_options)

@@ -17,7 +17,7 @@ from daskmeans.io.locations import is_local, locate
 from daskmeans.io.opening import open_source
 from daskmeans.io.outputs import Outputs
 from daskmeans.io.source import ReadOptions, Source
-from daskmeans.report.page import Section, render
+from daskmeans.report.page import Section, render, require_matplotlib
 
 
 class Progress(Protocol):
@@ -48,6 +48,13 @@ class Job:
             overwrite=self.overwrite,
             storage_options=self.storage_options,
         )
+
+    def fit_outputs(self, model: str | None, labels: str | None, report: str | None) -> Outputs:
+        _require_suffix("model", model, ".npz")
+        _require_suffix("report", report, ".html", ".htm")
+        if report is not None:
+            require_matplotlib()
+        return self.outputs(model, labels, report)
 
     @contextmanager
     def open(self, progress: Progress, schema: Mapping[str, Any] | None = None) -> Iterator[Source]:
@@ -109,7 +116,7 @@ def describe_input(source: Source) -> dict[str, Any]:
     }
 
 
-def require_suffix(option: str, path: str | None, *suffixes: str) -> None:
+def _require_suffix(option: str, path: str | None, *suffixes: str) -> None:
     """With `overwrite`, two swapped flags would otherwise replace a file of another kind."""
     if path is not None and not path.lower().endswith(suffixes):
         raise InputError(f"{option}= must name a {suffixes[0]} file, got {path}")

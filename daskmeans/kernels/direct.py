@@ -7,6 +7,7 @@ These are the answers that every faster path must agree with.
 import numpy as np
 
 from daskmeans.kernels.jit import helper, kernel
+from daskmeans.kernels.lanes import prefetch
 
 
 @helper(reorder=True)
@@ -20,6 +21,15 @@ def gap(rows: np.ndarray, i: int, centers: np.ndarray, c: int, manhattan: bool) 
             difference = np.float64(rows[i, f]) - centers[c, f]
             total += difference * difference
     return total
+
+
+@helper()
+def prefetch_row(rows: np.ndarray, i: int) -> None:
+    """For rows that are picked here and there. The hardware follows a long one by itself."""
+    d, per_line = rows.shape[1], 64 // rows.itemsize
+    for f in range(0, min(d, 8 * per_line), per_line):
+        prefetch(rows, i * d + f)
+    prefetch(rows, i * d + d - 1)
 
 
 @kernel(reorder=True)

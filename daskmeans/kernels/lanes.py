@@ -4,7 +4,8 @@ LLVM splits a `Lanes` value over as many registers as the CPU needs, so nothing 
 one instruction set. `WIDTH` only sizes it so that four accumulators stay in registers.
 
 A tile is a C-contiguous (n, WIDTH) float32 array: one lane for each data row. Integer operations
-keep their bits in the same type, which costs nothing.
+keep their bits in the same type, which costs nothing, and `load` and `store` take any array of
+32-bit values as such a tile.
 """
 
 from collections.abc import Callable
@@ -85,6 +86,11 @@ def _not_above(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
+def _differ(builder: Any, a: Any, b: Any) -> Any:
+    unequal = builder.icmp_signed("!=", builder.bitcast(a, _INTS), builder.bitcast(b, _INTS))
+    return builder.zext(builder.bitcast(unequal, ir.IntType(WIDTH)), ir.IntType(64))
+
+
 def _lowest_bit(builder: Any, mask: Any) -> Any:
     return call_llvm(builder, "llvm.cttz.i64", mask.type, [mask, cgutils.false_bit])
 
@@ -116,6 +122,7 @@ square_root = _operation(lanes(lanes), _math("sqrt"))
 where_less = _operation(lanes(lanes, lanes, lanes, lanes), _where_less)
 # A bit for each lane in which `a > b` is false, so NaN sets it.
 not_above = _operation(types.int64(lanes, lanes), _not_above)
+differ = _operation(types.int64(lanes, lanes), _differ)  # a bit for each lane of integers
 lowest_bit = _operation(types.int64(types.int64), _lowest_bit)
 # The low 16 bits of two lanes, side by side as a pair of int16.
 pack_pairs = _operation(lanes(lanes, lanes), _pack_pairs)
@@ -144,3 +151,34 @@ def store(_: Any, tile: Any, row: Any, value: Any) -> Any:
         builder.store(args[2], _row_pointer(context, builder, signature, args), align=4)
 
     return types.void(tile, types.intp, lanes), emit
+
+
+@intrinsic
+def look_up(_: Any, table: Any, indices: Any, row: Any) -> Any:
+    """The values of a float32 `table` at one row of a tile of int32 `indices`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        table, indices = (
+            context.make_array(signature.args[i])(context, builder, args[i]).data for i in (0, 1)
+        )
+        indices = builder.gep(indices, [builder.mul(args[2], args[2].type(WIDTH))])
+        values = _FLOATS(ir.Undefined)
+        for lane in range(WIDTH):
+            index = builder.load(builder.gep(indices, [I32(lane)]))
+            value = builder.load(builder.gep(table, [index]))
+            values = builder.insert_element(values, value, I32(lane))
+        return values
+
+    return lanes(table, indices, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, rows: Any, position: Any) -> Any:
+    """Start to read the cache line of `rows.flat[position]`, which need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+
+    return types.void(rows, types.intp), emit

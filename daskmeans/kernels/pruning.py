@@ -11,13 +11,27 @@ from functools import lru_cache
 
 import numpy as np
 
-from daskmeans.kernels.direct import gap
+from daskmeans.kernels.direct import gap, prefetch_row
 from daskmeans.kernels.jit import kernel
-from daskmeans.kernels.lanes import WIDTH
-from daskmeans.kernels.screen import DOWN, GROUP, MANHATTAN, UP, Screen, new_tile, scan
+from daskmeans.kernels.lanes import (
+    WIDTH,
+    add,
+    load,
+    look_up,
+    multiply,
+    not_above,
+    splat,
+    store,
+    subtract,
+    where_less,
+)
+from daskmeans.kernels.scan import DOWN, GROUP, UP, new_tile, scan
+from daskmeans.kernels.screen import MANHATTAN, Screen
 
 _BATCH = 1024  # rows that go through all three stages together, while they are in cache
 _PROBES = 128  # rows whose bounds stand for the block's when a pass is planned
+_LOADING = 30.0  # reading a row into a tile costs as much as scoring this many centres
+_ONE_GAP = 24  # and so does one float64 gap
 _NO_BOUNDS = np.empty(0, np.float32)
 _NO_CENTERS = np.empty(0, np.uint32)
 
@@ -26,8 +40,13 @@ class Bounds:
     """The labels of a block's rows, and what is known of their distances, for some centres."""
 
     def __init__(self, n_rows: int, *, keep: bool = True) -> None:
-        self.labels = np.empty(n_rows, np.int32)
-        self.upper, self.lower = np.empty((2, n_rows if keep else 0), np.float32)
+        padded = n_rows + -n_rows % WIDTH
+        self._labels = np.empty(padded, np.int32)
+        self._upper, self._lower = np.empty((2, padded if keep else 0), np.float32)
+        self._labels[n_rows:] = self._upper[n_rows:] = self._lower[n_rows:] = 0
+        self.labels, self.upper, self.lower = (
+            a[:n_rows] for a in (self._labels, self._upper, self._lower)
+        )
         self.centers: np.ndarray | None = None
         self.scale = math.nan
         self.n_scanned = 0  # rows that the last update compared with every centre
@@ -42,16 +61,21 @@ class Bounds:
             _measure_drift(self.centers, centers, screen, drift)
             fast = np.empty(k + GROUP, np.uint32)
             order = drift[:k].argsort()
-            n_fast, slow = _plan(self.upper, self.lower, drift, order, rows.shape[1], fast)
+            n_fast, slow = _plan(self.upper, self.lower, drift, order, fast)
             fast = fast[:n_fast]
         self.centers = None  # the bounds are for no centres until the kernel is through
         work = len(screen.origin) + 2 + k + GROUP
         if not self._scratch or len(self._scratch[0]) < work:
             found = new_tile(3 * _BATCH // WIDTH).reshape(3, _BATCH)
-            self._scratch = new_tile(work), np.empty((2, WIDTH)), found, np.empty(_BATCH, np.intp)
+            self._scratch = (
+                new_tile(work),
+                np.empty((2, WIDTH)),
+                found,
+                np.empty(_BATCH + WIDTH, np.intp),
+            )
         self.n_scanned, self.n_tied = _assign(
             rows, centers, screen, _every_center(k), drift, fast, slow,
-            self.labels, self.upper, self.lower, *self._scratch,
+            self._labels, self._upper, self._lower, *self._scratch,
         )  # fmt: skip
         self.centers, self.scale = centers, screen.scale
 
@@ -77,7 +101,6 @@ def _plan(
     lower: np.ndarray,
     drift: np.ndarray,
     order: np.ndarray,
-    d: int,
     fast: np.ndarray,
 ) -> tuple[int, float]:
     """List in `fast` the centres that are cheaper to scan than to loosen the bounds by.
@@ -85,14 +108,13 @@ def _plan(
     Returns the padded length of that list, and the largest drift among the other centres.
     """
     k, stride = len(order), len(upper) // _PROBES + 1
-    loading = 6.0 + 100.0 / d  # reading a row and its bounds, in units of scoring one centre
     best_cost, best_count, at_risk, count = np.inf, 0, 0, 0
     while count < k:
         failing = 0
         for i in range(0, len(upper), stride):
             failing += not lower[i] - upper[i] > drift[order[k - 1 - count]]
         at_risk = max(at_risk, failing)
-        cost = failing * (loading + k) + (at_risk * (loading + count) if count else 0.0)
+        cost = failing * (_LOADING + k) + (at_risk * (_LOADING + count) if count else 0.0)
         if cost < best_cost:
             best_cost, best_count = cost, count
         count += max(GROUP, count // (2 * GROUP) * GROUP)
@@ -119,39 +141,59 @@ def _assign(
     picks: np.ndarray,
 ) -> tuple[int, int]:
     k, manhattan = len(centers), screen.mode == MANHATTAN
-    up, down, slow_drift = np.float32(UP), np.float32(DOWN), np.float32(slow)
-    most_drift = slow_drift if len(fast) == 0 else drift[fast[0]]
-    tighten = k >= 32 and k * rows.shape[1] >= 1024  # one exact gap is then far below a scan
-    n_scanned = n_tied = 0
+    most_drift = slow if len(fast) == 0 else drift[fast[0]]
+    n_scanned = n_tied = n_tightened = n_spared = 0
+    # Unsigned indices spare each access Numba's check for negative ones, and sums of comparisons
+    # spare the CPU branches that it could not predict.
     for first in range(0, len(rows), _BATCH):
-        count = np.int64(0)
-        # Unsigned indices spare each access Numba's check for negative ones.
-        for i in range(np.uint64(first), np.uint64(min(first + _BATCH, len(rows)))):
-            picks[np.uint64(count)] = i
-            if len(drift):
-                near = (upper[i] + drift[np.uint32(labels[i])]) * up
-                safe = near < (lower[i] - most_drift) * down
-                upper[i] = near
-                lower[i] = (lower[i] - (most_drift if safe else slow_drift)) * down
-                count += not safe
-            else:
-                count += 1
+        last, count = min(first + _BATCH, len(rows)), np.int64(0)
+        if len(drift):
+            for t in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
+                near = multiply(add(load(upper, t), look_up(drift, labels, t)), splat(UP))
+                far = multiply(subtract(load(lower, t), splat(most_drift)), splat(DOWN))
+                failing = not_above(far, near)
+                far_slow = multiply(subtract(load(lower, t), splat(slow)), splat(DOWN))
+                far = where_less(near, far, far, far_slow)
+                store(upper, t, near)
+                store(lower, t, where_less(splat(0), far, far, splat(0)))
+                if failing:
+                    for lane in range(WIDTH):
+                        picks[np.uint64(count)] = t * WIDTH + lane
+                        count += (failing >> lane) & 1
+            while count and picks[count - 1] >= last:  # padding
+                count -= 1
+        else:
+            count = last - first
+            for j in range(count):
+                picks[j] = first + j
 
         if len(fast) and count:
             scan(rows, picks, count, centers, fast, screen, len(fast) < 0, work, exact, found)
-        if len(fast) or (tighten and len(drift)):
             suspects, count = count, 0
             for j in range(np.uint64(suspects)):
                 i = np.uint64(picks[j])
-                if len(fast):
-                    others = found[2, j] if found[0, j] == labels[i] else found[1, j]
-                    if not lower[i] < others:
-                        lower[i] = others if others <= lower[i] else 0  # 0 if either is NaN
-                if tighten and not upper[i] < lower[i] and labels[i] < k:
-                    own = gap(rows, i, centers, labels[i], manhattan)
+                others = found[np.uint64(1 + (fast[np.uint32(found[0, j])] == labels[i])), j]
+                lower[i] = min(lower[i], others)
+                picks[np.uint64(count)] = i
+                count += upper[i] >= lower[i]
+
+        # The true distance to a row's own centre may save it a scan. Try, while that pays.
+        if (
+            len(drift)
+            and k > 2 * _ONE_GAP
+            and n_spared * (k + _LOADING) >= (n_tightened - 256) * _ONE_GAP
+        ):
+            suspects, count = count, 0
+            for j in range(np.uint64(suspects)):
+                i = np.uint64(picks[j])
+                if np.int64(j) + 8 < suspects:
+                    prefetch_row(rows, picks[j + np.uint64(8)])
+                if labels[i] < k:
+                    own = gap(rows, i, centers, np.uint32(labels[i]), manhattan)
                     upper[i] = (own if manhattan else math.sqrt(own)) * screen.scale * UP + 1e-30
                 picks[np.uint64(count)] = i
-                count += not upper[i] < lower[i]
+                count += upper[i] >= lower[i]
+            n_tightened, n_spared = n_tightened + suspects, n_spared + suspects - count
 
         if count:
             settle = len(every) > 0  # a literal True or False would compile `scan` twice

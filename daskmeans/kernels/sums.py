@@ -11,11 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskmeans.kernels.direct import gap
+from daskmeans.kernels.direct import gap, prefetch_row
 from daskmeans.kernels.jit import kernel
+from daskmeans.kernels.lanes import WIDTH, differ, load, lowest_bit
 from daskmeans.kernels.rows import NO_WEIGHTS
 
 _COUNT, _MEMBERS, _WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(6)
+_BATCH = 1024
 _MOST_CANCELLATION = 256.0  # beyond this a cluster's sums are taken again from its rows
 
 
@@ -85,50 +87,55 @@ def _move_rows(
     sums: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    d = rows.shape[1]
-    for first in range(0, len(rows), 16):
-        start, stop = np.uint64(first), np.uint64(min(first + 16, len(rows)))
-        changed = 0
-        if stop - start == 16:  # a fixed length, so that it compiles to two vector comparisons
-            for j in range(np.uint64(16)):
-                changed |= labels[start + j] ^ counted[start + j]
-            if not changed:
-                continue
-        for i in range(start, stop):
-            if labels[i] == counted[i]:
-                continue
-            weight = weights[i] if len(weights) else 1.0
-            label, sign = counted[i], -1.0
-            counted[i] = labels[i]
-            while sign < 2:  # out of the old cluster, then into the new one
-                if label >= 0:
-                    c = np.uint32(label)
-                    moments[c, _COUNT] += sign
-                    if weight > 0:
-                        if moments[c, _PEAK_WEIGHT] == 0:
-                            for f in range(d):
-                                anchors[c, f] = rows[i, f]
-                        signed, squares = sign * weight, 0.0
-                        for f in range(d):
-                            difference = np.float64(rows[i, f]) - anchors[c, f]
-                            sums[c, f] += signed * difference
-                            squares += difference * difference
-                        moments[c, _MEMBERS] += sign
-                        moments[c, _WEIGHT] += signed
-                        moments[c, _SQUARES] += signed * squares
-                        if sign > 0:
-                            moments[c, _PEAK_WEIGHT] = max(
-                                moments[c, _PEAK_WEIGHT], moments[c, _WEIGHT]
-                            )
-                            moments[c, _PEAK_SQUARES] = max(
-                                moments[c, _PEAK_SQUARES], moments[c, _SQUARES]
-                            )
-                        elif moments[c, _MEMBERS] == 0:
-                            for f in range(d):
-                                sums[c, f] = 0
-                            for m in range(_WEIGHT, moments.shape[1]):
-                                moments[c, m] = 0
-                label, sign = labels[i], sign + 2
+    n, d = rows.shape
+    picks = np.empty(_BATCH + WIDTH, np.uint64)
+    for first in range(0, n, _BATCH):
+        last, count = min(first + _BATCH, n), 0
+        for t in range(first // WIDTH, last // WIDTH):
+            changed = differ(load(labels, t), load(counted, t))
+            while changed:
+                picks[count] = t * WIDTH + lowest_bit(changed)
+                count, changed = count + 1, changed & (changed - 1)
+        for i in range(last - last % WIDTH, last):
+            picks[count] = i
+            count += labels[i] != counted[i]
+
+        # All out of their old clusters, then all into their new ones: two predictable loops.
+        for leaving in range(1, -1, -1):
+            sign = -1.0 if leaving else 1.0
+            for j in range(count):
+                i = picks[j]
+                label = counted[i] if leaving else labels[i]
+                if label < 0:
+                    continue
+                if leaving and j + 8 < count:
+                    prefetch_row(rows, np.int64(picks[j + 8]))
+                c, weight = np.uint32(label), weights[i] if len(weights) else 1.0
+                moments[c, _COUNT] += sign
+                if weight == 0:
+                    continue
+                if moments[c, _PEAK_WEIGHT] == 0:
+                    moments[c, _PEAK_WEIGHT] = weight
+                    for f in range(d):
+                        anchors[c, f] = rows[i, f]
+                signed, squares = sign * weight, 0.0
+                for f in range(d):
+                    difference = np.float64(rows[i, f]) - anchors[c, f]
+                    sums[c, f] += signed * difference
+                    squares += difference * difference
+                if leaving:
+                    moments[c, _PEAK_WEIGHT] = max(moments[c, _PEAK_WEIGHT], moments[c, _WEIGHT])
+                    moments[c, _PEAK_SQUARES] = max(moments[c, _PEAK_SQUARES], moments[c, _SQUARES])
+                moments[c, _MEMBERS] += sign
+                moments[c, _WEIGHT] += signed
+                moments[c, _SQUARES] += signed * squares
+                if leaving and moments[c, _MEMBERS] == 0:
+                    for f in range(d):
+                        sums[c, f] = 0
+                    for m in range(_WEIGHT, moments.shape[1]):
+                        moments[c, m] = 0
+        for j in range(count):
+            counted[picks[j]] = labels[picks[j]]
 
 
 @kernel(reorder=True)
@@ -148,7 +155,8 @@ def _costs(
             offset = centers[c, f] - anchors[c, f]
             cost += offset * (weight * offset - 2 * sums[c, f])
         costs[c] = cost
-        stale[c] = (moments[c, _PEAK_SQUARES] > _MOST_CANCELLATION * cost) | (
+        squares = max(moments[c, _PEAK_SQUARES], moments[c, _SQUARES])
+        stale[c] = (squares > _MOST_CANCELLATION * cost) | (
             moments[c, _PEAK_WEIGHT] > _MOST_CANCELLATION * weight
         )
         any_stale |= stale[c]
