@@ -13,13 +13,13 @@ from daskmeans.algorithms.incremental import sweep_borders
 from daskmeans.algorithms.outliers import without_outliers
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding import Seeding
-from daskmeans.algorithms.split_merge import SplitMerge, T
+from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.algorithms.summary import Importance, draw, pilot_size, sample_sizes
 from daskmeans.algorithms.survey import draw_uniformly
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.metrics import Metric
 
-MOMENTUM = T.get("mom", 0.5)
+MOMENTUM = 0.8
 _SEEDING_ROWS_PER_CLUSTER = 32
 _MOST_SWEEPS = 8
 
@@ -89,7 +89,7 @@ class KMeansPlan:
 
     def settle(self, sample: Blocks, start: Start) -> Start:
         """Descend on a larger sample, as far as its own noise makes worthwhile."""
-        tol = T.get("gtol", 0.1) * self.k / sample.n_rows
+        tol = 0.1 * self.k / sample.n_rows
         rules = replace(self.rules, max_iter=100, stop="gain", tol=tol)
         return replace(start, points=descend(sample, self.metric, start.points, rules).points)
 

@@ -24,11 +24,10 @@ SPLITS = ("sse", "spread", "farthest", "random")
 MERGES = ("disperse", "closest", "least-sse")
 
 _LEAST_GAIN = 1e-4
-_SMALL_DATA_VALUES = 500_000
-import os
-
-T = dict(ptol=1e-3, mtol=3e-4, work=3e9, lo=40, hi=3000, pm=0.0)
-T.update(eval(os.environ.get("TUNE", "{}")))
+_SMALL_ROWS = 20_000
+# The search's share of arithmetic, in multiply-adds, as if no row were ever pruned.
+_WORK, _WORK_IF_SMALL, _MOST_WORK = 2e9, 1.2e10, 2e12
+_PASSES_OF_A_TRY = 10  # about
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,12 @@ class SplitMerge:
         self, blocks: Blocks, metric: Metric, points: np.ndarray, rules: Rules, seed: Seed
     ) -> Descent:
         k, generator = len(points), seed.generator()
-        grow = replace(rules, max_iter=10, stop="gain", tol=T["ptol"])
-        settle = replace(grow, max_iter=50, tol=T["mtol"])
+        grow = replace(rules, max_iter=10, stop="gain", tol=1e-3)
+        settle = replace(grow, max_iter=50, tol=3e-4)
         patience, passes = self._allowance(blocks, k)
         best = descend(blocks, metric, points, settle)
         count, failures, attempt = min(k, max(5, k // 8)), 0, 0
-        while failures < patience and passes > 0 and best.cost > 0:
+        while failures < patience and passes > _PASSES_OF_A_TRY and best.cost > 0:
             attempt += 1
             added = self.add_centers(blocks, best, count, seed / attempt, at_random=failures > 0)
             grown = descend(blocks, best.metric, np.concatenate([best.points, added]), grow)
@@ -82,11 +81,12 @@ class SplitMerge:
         """How many failures, and how many passes, the search may take."""
         if self.patience is not None:
             return self.patience, np.inf
-        values = min(blocks.n_rows * blocks.n_features, blocks.nbytes)
-        patience = min(30 if values <= _SMALL_DATA_VALUES else 10, 2 * (k - 1))
-        # Sparse rows are few values but wide centres.
+        small = blocks.n_rows <= _SMALL_ROWS
+        values = min(blocks.n_rows * blocks.n_features, blocks.nbytes)  # fewer, if they are sparse
         pass_work = values * (k + 8) + 100 * (blocks.n_rows + 4 * k * blocks.n_features)
-        return patience, min(max(T["work"] / pass_work, T["lo"]), T["hi"])
+        # More clusters have more to put right, however much a pass costs.
+        wanted = max((_WORK_IF_SMALL if small else _WORK) / pass_work, 20 + 0.6 * k)
+        return min(30 if small else 10, 2 * (k - 1)), min(wanted, _MOST_WORK / pass_work)
 
     def add_centers(
         self, blocks: Blocks, now: Descent, count: int, seed: Seed, *, at_random: bool
