@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -86,9 +86,7 @@ def descend(
         else:
             bold = rules.momentum > 0 and now.targets is not None and refilled is None
             if bold:
-                now.points = metric.project(
-                    targets + rules.momentum * (targets - now.targets), targets
-                )
+                now.points = metric.project(_beyond(now.targets, targets, rules.momentum), targets)
                 metric, tally = measure(blocks, metric, now.points, now.hint, last)
                 # Momentum can overshoot, and a plain step always gains what it promises.
                 bold = tally.cost <= cost
@@ -115,6 +113,13 @@ def descend(
         if on_pass is not None and on_pass(now):
             break
     return Descent(now, tally, metric)
+
+
+def _beyond(before: np.ndarray, after: np.ndarray, share: float) -> np.ndarray:
+    points = after - before  # and then in place, because centres of text are tens of MB
+    points *= share
+    points += after
+    return points
 
 
 def _shift(before: np.ndarray, after: np.ndarray) -> float:
@@ -154,6 +159,15 @@ def tally_block(
     before = metric.label(block, earlier)
     tally = metric.summarize(block, centers, hint)
     return replace(tally, moved=int(np.count_nonzero(before != metric.label(block, centers))))
+
+
+def costs_of(blocks: Blocks, candidates: Sequence[tuple[Metric, np.ndarray]]) -> np.ndarray:
+    """The cost of each of several sets of centres, in one pass."""
+    return blocks.reduce(_block_costs, [(metric, metric.centers(p)) for metric, p in candidates])
+
+
+def _block_costs(block: Block, candidates: Sequence[tuple[Metric, Centers]]) -> np.ndarray:
+    return np.array([metric.cost(block, centers) for metric, centers in candidates])
 
 
 def _refill(

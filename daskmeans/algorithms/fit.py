@@ -72,6 +72,10 @@ class KMeansPlan:
         points = self.seeds(for_seeding, seed)
         return Start(self.refine.search(summary, self.metric, points, self.rules, seed).points)
 
+    def arrive(self, blocks: Blocks, start: Start) -> Start:
+        """From a start that was found on samples to one for all rows."""
+        return start
+
     def polish(self, blocks: Blocks, start: Start) -> Start:
         """In small clusters, moving one row can gain where Lloyd's iteration sees nothing."""
         if self.refine is None or self.metric.geometry != "squared" or blocks.n_rows > 500 * self.k:
@@ -101,14 +105,17 @@ def find_start(
     if not plan.uses_samples:
         return plan.start(blocks, seed)
     sizes = sample_sizes(blocks, n_usable, plan.k)
-    return on_samples(blocks, plan, n_usable, uniform, sizes, _search_and_grow, seed)
+    if plan.rules.max_iter == 0 or not plan.metric.extrapolates:
+        sizes = sizes[:1]  # larger samples only save passes over all rows, and not for medoids
+    start = on_samples(blocks, plan, n_usable, uniform, sizes, _search_and_grow, seed)
+    return plan.arrive(blocks, start)
 
 
 def _search_and_grow(samples: Samples, plan: KMeansPlan, seed: Seed) -> Start:
     start = plan.search(samples.summary, samples.for_seeding, seed)
     if samples.whole:
         return plan.polish(samples.summary, start)
-    for sample in samples.larger or [samples.summary]:
+    for sample in samples.larger:
         start = plan.settle(sample, start)
     return start
 

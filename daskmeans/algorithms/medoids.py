@@ -6,12 +6,12 @@ distance matrix, follows OneBatchPAM (de Mathelin and others, 2025).
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskmeans.algorithms.descend import Descent, Rules, descend
-from daskmeans.algorithms.fit import Extras, KMeansPlan, Start
+from daskmeans.algorithms.descend import Descent, Rules, costs_of, descend
+from daskmeans.algorithms.fit import MOMENTUM, Extras, KMeansPlan, Start
 from daskmeans.algorithms.picking import thinned
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding import Seeding
@@ -20,7 +20,7 @@ from daskmeans.blocks.local import LocalBlocks
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.rows import as_points, is_sparse, read_only, take_rows
 from daskmeans.kernels.swaps import BATCH, price_swaps, rough_table
-from daskmeans.metrics import Metric
+from daskmeans.metrics import METRICS, Metric
 from daskmeans.metrics.medoids import Medoid, two_least
 from daskmeans.metrics.picks import Picks
 
@@ -39,6 +39,7 @@ def n_nominees(blocks: Blocks, k: int, metric: Medoid, method: str) -> int:
 
 @dataclass(frozen=True)
 class MedoidsPlan(KMeansPlan):
+    metric: Medoid
     method: str = "swap"
 
     @property
@@ -50,7 +51,7 @@ class MedoidsPlan(KMeansPlan):
 
     def search(self, summary: Blocks, for_seeding: Blocks, seed: Seed) -> Start:
         pair = summary.nbytes / summary.n_rows / 8 + 24
-        if isinstance(self.metric, Medoid) and callable(self.metric.distance):
+        if callable(self.metric.distance):
             summary = for_seeding = LocalBlocks([thinned(summary, max(500, 20 * self.k), seed)])
             pair = _FUNCTION_CALL
         rows = (summary if summary.fits_one_process else for_seeding).collect()
@@ -64,10 +65,29 @@ class MedoidsPlan(KMeansPlan):
             )
             for i in range(tries if isinstance(self.init, Seeding) else 1)
         ]
-        return Start(min(ends, key=lambda end: end.cost).points)
+        points = min(ends, key=lambda end: end.cost).points
+        if rows.weights is None or self.method == "alternate" or callable(self.metric.distance):
+            return Start(points)
+        # A sample's medoids are rough, because few of its rows lie near the middle of a cluster.
+        free = METRICS[self.metric.distance](self.metric.trim)
+        middles = descend(LocalBlocks([rows]), free, points, Rules(50, tol=1e-4, momentum=MOMENTUM))
+        return Start(points, {"middles": middles.points})
+
+    def arrive(self, blocks: Blocks, start: Start) -> Start:
+        """The sample's medoids, or the rows nearest to the middles if those cost less."""
+        if not start.extras:
+            return start
+        picks = blocks.reduce(_most_central, self.metric.centers(start.extras["middles"]))
+        central = start.points.copy()
+        central[picks.groups] = as_points(picks.block.rows)
+        costs = costs_of(
+            blocks, [(replace(self.metric, trim=0.0), p) for p in (start.points, central)]
+        )
+        return Start(central if costs[1] < costs[0] * (1 - 1e-9) else start.points)
 
     def _improve(self, rows: Block, points: np.ndarray, allowed: int, seed: Seed) -> Descent:
-        blocks, metric = LocalBlocks([rows]), self.metric
+        blocks = LocalBlocks([rows])
+        metric: Metric = self.metric
         if self.method == "alternate" or metric.trim:  # swaps need the cap of settled medoids
             descent = descend(blocks, metric, points, Rules(max_iter=30))
             if self.method == "alternate":
@@ -76,9 +96,6 @@ class MedoidsPlan(KMeansPlan):
         swaps = _Swaps(rows, metric, points)
         swaps.search(allowed, seed)
         return descend(blocks, metric, swaps.points, Rules(max_iter=0))
-
-    def settle(self, sample: Blocks, start: Start) -> Start:
-        return start  # all rows hold better medoids than any sample, and take no more passes
 
     def describe(
         self, blocks: Blocks, descent: Descent, start: Start, former: np.ndarray
@@ -107,13 +124,13 @@ def _nearest_to_each(block: Block, centers: Centers) -> Picks:
 def row_numbers_of(blocks: Blocks, points: np.ndarray) -> np.ndarray:
     """The number of the first row that equals each point."""
     centers = Centers(points, "squared")
-    picks = blocks.reduce(_first_equal, centers)
+    picks = blocks.reduce(_most_central, centers)
     # Of two equal points, only the first has any rows.
     firsts = centers.nearest(read_only(points))
     return picks.block.row_numbers()[np.searchsorted(picks.groups, firsts)]
 
 
-def _first_equal(block: Block, centers: Centers) -> Picks:
+def _most_central(block: Block, centers: Centers) -> Picks:
     labels, gaps = centers.assign(block.rows)
     return Picks.of(block, np.where(block.row_weights() > 0, gaps, np.inf), 1, labels)
 
@@ -154,9 +171,7 @@ class _Swaps:
 
     def _fill_table(self, candidates: np.ndarray) -> None:
         if self._scaled is None:
-            gaps = self._metric.centers(as_points(take_rows(self._rows, candidates))).all_gaps(
-                self._rows
-            )
+            gaps = self._metric.centers(take_rows(self._rows, candidates)).all_gaps(self._rows)
             self._table[:] = np.minimum(self._metric.costs(gaps) / self._unit, 1e30)
         else:
             geometry, columns = self._metric.geometry, self._scaled[candidates].T.copy()

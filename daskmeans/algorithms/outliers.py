@@ -6,7 +6,6 @@ from daskmeans.algorithms.picking import random_rows, thinned
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Blocks
 from daskmeans.blocks.local import LocalBlocks
-from daskmeans.kernels.rows import as_points
 from daskmeans.metrics import Metric
 
 _MOST_PROBES = 2048
@@ -19,7 +18,7 @@ def without_outliers(blocks: Blocks, metric: Metric, k: int, seed: Seed) -> Bloc
         LocalBlocks([sample]), min(max(16 * k, 256), _MOST_PROBES), seed / "probes"
     )
     # The second nearest, because a row may be a probe itself.
-    loneliness = metric.centers(as_points(probes.rows)).two_nearest(sample.rows, {})[2]
+    loneliness = metric.centers(probes.rows).two_nearest(sample.rows, {})[2]
     order = np.argsort(-loneliness, kind="stable")
     weights = sample.row_weights()[order]
     share = min(2 * metric.trim, (1 + metric.trim) / 2)

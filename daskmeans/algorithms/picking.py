@@ -9,7 +9,7 @@ import numpy as np
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
-from daskmeans.kernels.rows import as_points
+from daskmeans.kernels.rows import Rows, as_points
 from daskmeans.metrics import Metric
 from daskmeans.metrics.picks import Picks
 
@@ -48,7 +48,7 @@ class ByCost:
     seed: Seed | None = None  # draws in proportion to weighted cost; without, takes the farthest
 
 
-def costly_rows(blocks: Blocks, metric: Metric, points: np.ndarray, rule: ByCost) -> Picks:
+def costly_rows(blocks: Blocks, metric: Metric, points: Rows, rule: ByCost) -> Picks:
     return blocks.reduce(_pick_by_cost, metric, metric.centers(points), rule)
 
 

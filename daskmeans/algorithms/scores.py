@@ -13,7 +13,7 @@ from daskmeans.blocks.block import Block, Blocks
 from daskmeans.errors import InputError
 from daskmeans.kernels.centers import Centers, Sums
 from daskmeans.kernels.columns import normalize
-from daskmeans.kernels.rows import as_points, read_only
+from daskmeans.kernels.rows import read_only
 from daskmeans.metrics.base import Metric, totals
 
 _SLAB = 2**20  # distances held at once
@@ -120,10 +120,10 @@ def silhouette(metric: Metric, block: Block, labels: np.ndarray) -> float:
     )
     weights = block.row_weights()
     sizes, widths = np.add.reduceat(weights, starts), np.zeros(len(block))
-    step = max(1, _SLAB // max(len(block), block.rows.shape[1]))
+    step = max(1, _SLAB // len(block))
     for first in range(0, len(block) if len(sizes) > 1 else 0, step):
         part = slice(first, first + step)
-        some = metric.centers(as_points(block.rows[part]))
+        some = metric.centers(block.rows[part])
         distances = metric.distances(metric.costs(some.all_gaps(block.rows)))
         sums = np.add.reduceat(distances * weights[:, None], starts).T
         own = np.arange(len(sums)), labels[part]

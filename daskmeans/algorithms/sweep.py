@@ -97,17 +97,6 @@ def _distance_sums(block: Block, metric: Metric, centers: Centers) -> np.ndarray
     return totals(labels, block.weighted(metric.distances(costs)), len(centers))
 
 
-def costs_of(blocks: Blocks, candidates: Sequence[Candidate]) -> np.ndarray:
-    """Each candidate's cost on all rows, in one pass."""
-    return blocks.reduce(
-        _block_costs, [(c.metric, c.metric.centers(c.start.points)) for c in candidates]
-    )
-
-
-def _block_costs(block: Block, candidates: Sequence[tuple[Metric, Centers]]) -> np.ndarray:
-    return np.array([metric.cost(block, centers) for metric, centers in candidates])
-
-
 def sharpness(ks: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """How many times faster the cost falls up to each k than after it, on log-log axes.
 

@@ -25,9 +25,10 @@ class Centers:
     """Centres, with the layouts that kernels need made on first use. Never changed once made.
 
     A gap is a squared Euclidean distance or, for the "manhattan" geometry, a Manhattan distance.
+    `points` is an array, or rows of the same form as those that will be asked about.
     """
 
-    def __init__(self, points: np.ndarray, geometry: Geometry) -> None:
+    def __init__(self, points: Rows, geometry: Geometry) -> None:
         self.points = points
         self.geometry = geometry
         self._manhattan = geometry == "manhattan"
@@ -37,7 +38,7 @@ class Centers:
         return Centers, (self.points, self.geometry)  # layouts are for one CPU
 
     def __len__(self) -> int:
-        return len(self.points)
+        return self.points.shape[0]
 
     def nearest(self, rows: Rows, memo: Memo | None = None) -> np.ndarray:
         """Each row's nearest centre, or -1 if the row is not finite. `memo` owns the result."""
@@ -73,7 +74,7 @@ class Centers:
         """The gap from each row to the centre that `labels` names."""
         out, labels = np.empty(rows.shape[0]), read_only(labels, np.int32)
         if is_sparse(rows):
-            sparse.own_gaps(*sparse.parts_of(rows), *self._columns, labels, self._manhattan, out)
+            sparse.own_gaps(*self._columns.arguments(rows), labels, self._manhattan, out)
         else:
             direct.own_gaps(rows, self._dense, labels, self._manhattan, out)
         return out
@@ -82,7 +83,7 @@ class Centers:
         """The gap from each row to each centre."""
         out = np.empty((rows.shape[0], len(self)))
         if is_sparse(rows):
-            sparse.all_gaps(*sparse.parts_of(rows), *self._columns, self._manhattan, out)
+            sparse.all_gaps(*self._columns.arguments(rows), self._manhattan, out)
         else:
             direct.all_gaps(rows, self._dense, self._manhattan, out)
         return out
@@ -116,11 +117,8 @@ class Centers:
         return read_only(self.points, np.float64)
 
     @cached_property
-    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
-        columns = read_only(self.points.T, np.float64)
-        if self._manhattan:
-            return columns, np.abs(columns).sum(axis=0)
-        return columns, np.einsum("fc,fc->c", columns, columns)
+    def _columns(self) -> sparse.Columns:
+        return sparse.Columns.of(self.points, self._manhattan)
 
     def _update(self, bounds: Bounds, rows: np.ndarray) -> Bounds:
         if bounds.centers is not self._dense:
@@ -133,5 +131,5 @@ class Centers:
         n = rows.shape[0]
         found = np.empty(n, np.int32), np.empty(n), np.empty(n)
         unit = self.geometry == "unit"
-        sparse.nearest(*sparse.parts_of(rows), *self._columns, self._manhattan, unit, *found)
+        sparse.nearest(*self._columns.arguments(rows), self._manhattan, unit, *found)
         return found

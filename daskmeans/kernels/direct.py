@@ -4,23 +4,64 @@ A gap is the squared Euclidean distance or, with `manhattan`, the sum of absolut
 These are the answers that every faster path must agree with.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.np.numpy_support import as_dtype
 
-from daskmeans.kernels.jit import helper, kernel
-from daskmeans.kernels.lanes import prefetch
+from daskmeans.kernels.jit import helper, intrinsic, kernel
+from daskmeans.kernels.lanes import I32, call_llvm, prefetch, shuffle
+from daskmeans.kernels.row_loads import DOUBLES, SIDE, first_lanes, read_values
 
 
-@helper(reorder=True)
-def gap(rows: np.ndarray, i: int, centers: np.ndarray, c: int, manhattan: bool) -> float:
-    total = 0.0
-    if manhattan:
-        for f in range(rows.shape[1]):
-            total += abs(np.float64(rows[i, f]) - centers[c, f])
-    else:
-        for f in range(rows.shape[1]):
-            difference = np.float64(rows[i, f]) - centers[c, f]
-            total += difference * difference
-    return total
+@intrinsic
+def gap(_: Any, rows: Any, i: Any, centers: Any, c: Any, manhattan: Any) -> Any:
+    """From `rows[i]` to `centers[c]`, in eight running sums.
+
+    A compiler's own vectors would pass over short rows, and add in another order on each CPU.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        arrays = [context.make_array(signature.args[a])(context, builder, args[a]) for a in (0, 2)]
+        d = builder.extract_value(arrays[0].shape, 1)
+        whole = builder.and_(d, d.type(-SIDE))
+        sums = cgutils.alloca_once_value(builder, DOUBLES(None))
+
+        def add_up(feature: Any, mask: Any, term: Any) -> None:
+            row, center = (
+                read_values(
+                    builder,
+                    array.data,
+                    builder.add(builder.mul(args[a + 1], d), feature),
+                    as_dtype(signature.args[a].dtype),
+                    mask,
+                    DOUBLES,
+                )
+                for array, a in zip(arrays, (0, 2), strict=True)
+            )
+            builder.store(builder.fadd(builder.load(sums), term(builder.fsub(row, center))), sums)
+
+        terms = (
+            lambda x: call_llvm(builder, f"llvm.fabs.v{SIDE}f64", DOUBLES, [x]),
+            lambda x: builder.fmul(x, x),
+        )
+        with builder.if_else(args[4]) as branches:
+            for branch, term in zip(branches, terms, strict=True):
+                with branch:
+                    with cgutils.for_range_slice(builder, d.type(0), whole, d.type(SIDE)) as (f, _):
+                        add_up(f, None, term)
+                    with builder.if_then(builder.icmp_signed("<", whole, d)):
+                        add_up(whole, first_lanes(builder, builder.sub(d, whole)), term)
+        total = builder.load(sums)
+        for half in (4, 2, 1):
+            total = builder.fadd(
+                *(shuffle(builder, total, total, [*range(at, at + half)]) for at in (0, half))
+            )
+        return builder.extract_element(total, I32(0))
+
+    return types.float64(rows, types.intp, centers, types.intp, types.boolean), emit
 
 
 @helper()

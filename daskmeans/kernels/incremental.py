@@ -31,11 +31,11 @@ def sweep(
         # A row that all but is its cluster stays: nothing accurate would be left behind.
         if old < 0 or weight == 0 or totals[old] - weight <= 1e-6 * totals[old]:
             continue
-        new, least = old, gap(rows, i, centers, old, k < 0) * (1 - 1e-12)
+        new, least = old, gap(rows, i, centers, old, False) * (1 - 1e-12)
         if not unit:
             least *= totals[old] / (totals[old] - weight)
         for c in range(k):
-            value = gap(rows, i, centers, c, k < 0)
+            value = gap(rows, i, centers, c, False)
             if not unit:
                 value *= totals[c] / (totals[c] + weight)
             if value < least and c != old:

@@ -118,7 +118,8 @@ def _step(
                     np.inf if found == _SIDE - 1 else 1.5 * moved if found else reach[c, f] / 32
                 )
                 available += 2 * (beyond - half) * farthest
+                # Quick to grow and slow to shrink, because only a finite bin bounds the gain.
                 growth = 32 if found == _SIDE - 1 else 4
-                reach[c, f] = max(growth * moved if found else reach[c, f] / 16, 1e-300)
+                reach[c, f] = max(growth * moved, reach[c, f] / (2 if found else 8), 1e-300)
                 centers[c, f] = value
     return available

@@ -62,7 +62,7 @@ def take_rows(rows: Rows, which: np.ndarray | slice) -> Rows:
 
 def as_points(rows: Rows) -> np.ndarray:
     """A few rows as a new dense float64 array, which is what centres are."""
-    return rows.toarray() if is_sparse(rows) else np.array(rows, np.float64)
+    return rows.toarray("F") if is_sparse(rows) else np.array(rows, np.float64)
 
 
 def weighted_sum(rows: Rows, weights: np.ndarray) -> np.ndarray:

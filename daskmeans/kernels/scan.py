@@ -31,8 +31,9 @@ from daskmeans.kernels.lanes import (
     subtract,
     where_less,
 )
+from daskmeans.kernels.row_loads import SIDE
 from daskmeans.kernels.screen import FLOAT, INTEGER, INTEGER_LENGTH, MANHATTAN, TINY, Screen
-from daskmeans.kernels.transpose import SIDE, load_square
+from daskmeans.kernels.transpose import load_square
 
 GROUP = 4  # centres scored in one sweep over the features
 UP, DOWN = 1 + 2.0**-21, 1 - 2.0**-21  # round a float32 bound outwards
@@ -189,10 +190,10 @@ def scan(
 ) -> int:
     """Find the nearest of `centers[which]` for each of `rows[picks[:count]]`.
 
-    `found[:, i]` gets the centre's place in `which`, and in the screen's units an upper bound on the distance to that
-    centre and a lower bound on the distance to every other. With `settle` the place is exact (-1
-    for a row that is not finite); without, it is a guess, and a lower bound replaces the upper.
-    `which` is padded to a multiple of GROUP. `work` and `exact` are scratch space.
+    `found[:, i]` gets the centre's place in `which` and, in the screen's units, an upper bound on
+    the distance to it and a lower bound on the distance to every other. With `settle` the place is
+    exact (-1 for a row that is not finite); without, it is a guess, and a lower bound replaces the
+    upper. `which` is padded to a multiple of GROUP. `work` and `exact` are scratch space.
     Returns the number of rows that are equally near to two centres.
     """
     mode, origin, scale, panel, offsets, sizes, steps, error, floor = screen

@@ -12,7 +12,8 @@ import numpy as np
 
 from daskmeans.kernels.jit import kernel
 from daskmeans.kernels.lanes import HAS_PAIR_PRODUCTS
-from daskmeans.kernels.transpose import SIDE, fits_float32
+from daskmeans.kernels.row_loads import SIDE
+from daskmeans.kernels.transpose import fits_float32
 
 FLOAT, INTEGER, MANHATTAN = range(3)
 INTEGER_LENGTH = 32000.0  # vectors of this length fit int16, and their dot products int32

@@ -7,12 +7,45 @@ from typing import Any
 
 import numpy as np
 
+from daskmeans.kernels.direct import prefetch_row
 from daskmeans.kernels.jit import helper, kernel
-from daskmeans.kernels.rows import read_only
+from daskmeans.kernels.rows import is_sparse, read_only
+
+_SPARE_COLUMNS = 251  # stand for all features that no centre has; several, so that ties spread
 
 
-def parts_of(rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return read_only(rows.data), read_only(rows.indices), read_only(rows.indptr)
+@dataclass(frozen=True)
+class Columns:
+    """Centres as the kernels below read them, feature by feature."""
+
+    values: np.ndarray
+    sizes: np.ndarray  # each centre's gap to the origin
+    places: np.ndarray | None  # each feature's row in `values`, if they do not all have their own
+
+    @classmethod
+    def of(cls, points: Any, manhattan: bool) -> Columns:
+        places = None
+        if is_sparse(points):  # these are rows, with few of the features between them
+            used = np.unique(points.indices)
+            places = len(used) + np.arange(points.shape[1], dtype=np.int32) % _SPARE_COLUMNS
+            places[used] = np.arange(len(used))
+            shape = points.shape[0], len(used) + _SPARE_COLUMNS
+            points = type(points)(
+                (points.data, places[points.indices], points.indptr), shape
+            ).toarray("F")
+        values = read_only(points.T, np.float64)
+        sizes = np.abs(values).sum(axis=0) if manhattan else np.einsum("fc,fc->c", values, values)
+        return cls(values, sizes, places)
+
+    def arguments(self, rows: Any) -> tuple[np.ndarray, ...]:
+        indices = rows.indices if self.places is None else self.places[rows.indices]
+        return (
+            read_only(rows.data),
+            read_only(indices),
+            read_only(rows.indptr),
+            self.values,
+            self.sizes,
+        )
 
 
 @dataclass(frozen=True)
@@ -61,11 +94,12 @@ def _gap(
         stored += _term(values[p] - columns[indices[p], c], manhattan)
         rest -= _term(columns[indices[p], c], manhattan)
     if stored + rest < 1e-4 * sizes[c]:  # too much has cancelled; add up the other features
-        rest, p = 0.0, start
+        rest = 0.0
         for f in range(len(columns)):
-            if p < stop and indices[p] == f:
-                p += 1
-            else:
+            absent = columns[f, c] != 0
+            for p in range(start, stop if absent else start):
+                absent &= indices[p] != f
+            if absent:
                 rest += _term(columns[f, c], manhattan)
     return stored + rest
 
@@ -85,14 +119,34 @@ def _estimate_gaps(
     for c in range(len(out)):
         out[c] = 0.0
     for p in range(start, stop):
-        x, f = values[p], np.uint64(indices[p])
-        size += _term(x, manhattan)
-        if manhattan:
+        size += _term(values[p], manhattan)
+    if manhattan:
+        for p in range(start, stop):
+            x, f = values[p], np.uint64(indices[p])
             for c in range(len(out)):
                 out[c] += abs(x - columns[f, c]) - abs(columns[f, c]) - abs(x)
-        else:
-            for c in range(len(out)):
-                out[c] -= 2 * x * columns[f, c]
+        return size
+    for p in range(start, stop, 4):  # four values at a time, or the loop's set-up would dominate
+        p1, p2, p3 = min(p + 1, stop - 1), min(p + 2, stop - 1), min(p + 3, stop - 1)
+        f0, f1, f2, f3 = (
+            np.uint64(indices[p]),
+            np.uint64(indices[p1]),
+            np.uint64(indices[p2]),
+            np.uint64(indices[p3]),
+        )
+        x0, x1, x2, x3 = (
+            values[p],
+            values[p1] * (p1 > p),
+            values[p2] * (p2 > p1),
+            values[p3] * (p3 > p2),
+        )
+        for c in range(len(out)):
+            out[c] -= 2 * (
+                x0 * columns[f0, c]
+                + x1 * columns[f1, c]
+                + x2 * columns[f2, c]
+                + x3 * columns[f3, c]
+            )
     return size
 
 
@@ -110,19 +164,22 @@ def nearest(
     seconds: np.ndarray,
 ) -> None:
     """Each row's label and gap, and an estimate of its second least gap."""
-    k = len(sizes)
+    k, largest = len(sizes), 0.0
+    for c in range(k):
+        largest = max(largest, sizes[c])
     scores = np.empty(k)
     for i in range(len(labels)):
         start, stop = indptr[i], indptr[i + 1]
+        for p in range(stop, indptr[min(i + 2, len(labels))]):
+            prefetch_row(columns, indices[p])
         size = _estimate_gaps(values, indices, start, stop, columns, manhattan, scores)
-        error = (stop - start + 8) * 2.0**-50
-        limit, second, most_alike = np.inf, np.inf, np.inf
+        best, least, second = 0, np.inf, np.inf
         for c in range(k):
-            most_alike = min(most_alike, scores[c])
-            above = scores[c] + sizes[c] + error * (size + sizes[c])
-            limit, second = min(limit, above), min(second, max(limit, above))
+            score = scores[c] + sizes[c]
+            if score < second:
+                best, least, second = (c, score, least) if score < least else (best, least, score)
         seconds[i], labels[i], gaps[i] = second + size, -1, np.inf
-        if unit and most_alike == 0 and stop > start:
+        if unit and scores[best] == 0 and stop > start:
             # A row that shares no feature with any centre ties with all. Spread such rows by
             # their last feature, so that like ones stay together and cluster 0 is no dump.
             c = indices[stop - 1] % k
@@ -130,8 +187,9 @@ def nearest(
                 c = (c + 1) % k
             labels[i], gaps[i] = c, size + sizes[c]
             continue
-        for c in range(k):
-            if scores[c] + sizes[c] - error * (size + sizes[c]) <= limit:
+        limit = least + (stop - start + 8) * 2.0**-49 * (size + largest)
+        for c in range(best, best + 1) if second > limit else range(k):
+            if scores[c] + sizes[c] <= limit:
                 value = _gap(values, indices, start, stop, columns, sizes, c, manhattan)
                 if value < gaps[i]:
                     labels[i], gaps[i] = c, value

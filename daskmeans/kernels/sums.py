@@ -185,7 +185,7 @@ def _restart(
             continue
         counted[i] = -1
         weight = weights[i] if len(weights) else 1.0
-        distance = gap(rows, i, centers, c, len(rows) < 0)
+        distance = gap(rows, i, centers, c, False)
         if weight > 0 and distance < least[c]:
             least[c] = distance
             for m in range(moments.shape[1]):

@@ -3,16 +3,12 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.np.numpy_support import as_dtype
 
 from daskmeans.kernels.jit import intrinsic
-from daskmeans.kernels.lanes import I32, WIDTH, broadcast, call_llvm, shuffle
-
-SIDE = 8
-_FLOATS = ir.VectorType(ir.FloatType(), SIDE)
-_DOUBLES = ir.VectorType(ir.DoubleType(), SIDE)
+from daskmeans.kernels.lanes import WIDTH, broadcast, shuffle
+from daskmeans.kernels.row_loads import DOUBLES, FLOATS, SIDE, first_lanes, read_values
 
 
 def fits_float32(dtype: np.dtype) -> bool:
@@ -46,53 +42,37 @@ def load_square(
         lane, feature, at, scale = args[1], args[2], args[5], args[7]
         word = feature.type
         n_features = builder.extract_value(rows.shape, 1)
-        raw = ir.VectorType(context.get_data_type(signature.args[3].dtype), SIDE)
+        kind = FLOATS if fits_float32(dtype) else DOUBLES
 
         def pointer(array: Any, offset: Any, kind: Any) -> Any:
             return builder.bitcast(builder.gep(array.data, [offset]), kind.as_pointer())
 
-        shift = builder.load(pointer(origin, feature, _DOUBLES), align=8)
+        shift = builder.load(pointer(origin, feature, DOUBLES), align=8)
         factor = broadcast(builder, scale, SIDE)
         if fits_float32(dtype):
-            shift, factor = builder.fptrunc(shift, _FLOATS), builder.fptrunc(factor, _FLOATS)
+            shift, factor = builder.fptrunc(shift, FLOATS), builder.fptrunc(factor, FLOATS)
 
         def copy(mask: Any) -> None:
             vectors = []
             for r in range(SIDE):
                 row = builder.load(builder.gep(picks.data, [builder.add(at, word(r))]))
-                source = pointer(rows, builder.add(builder.mul(row, n_features), feature), raw)
-                values = _to_floats(builder, _read(builder, source, raw, mask, dtype), dtype)
+                start = builder.add(builder.mul(row, n_features), feature)
+                values = read_values(builder, rows.data, start, dtype, mask, kind)
                 values = builder.fmul(builder.fsub(values, shift), factor)
-                vectors.append(values if fits_float32(dtype) else builder.fptrunc(values, _FLOATS))
+                vectors.append(values if fits_float32(dtype) else builder.fptrunc(values, FLOATS))
             for f, vector in enumerate(_transposed(builder, vectors)):
                 offset = builder.add(builder.mul(builder.add(feature, word(f)), word(WIDTH)), lane)
-                builder.store(vector, pointer(tile, offset, _FLOATS), align=4)
+                builder.store(vector, pointer(tile, offset, FLOATS), align=4)
 
-        left = builder.trunc(builder.sub(n_features, feature), I32)
-        with builder.if_else(builder.icmp_signed(">=", left, I32(SIDE))) as (whole, cut_short):
+        left = builder.sub(n_features, feature)
+        with builder.if_else(builder.icmp_signed(">=", left, word(SIDE))) as (whole, cut_short):
             with whole:
                 copy(None)
             with cut_short:
-                positions = ir.VectorType(I32, SIDE)([*range(SIDE)])
-                copy(builder.icmp_signed("<", positions, broadcast(builder, left, SIDE)))
+                copy(first_lanes(builder, left))
 
     index = types.intp
     return types.void(tile, index, index, rows, picks, index, origin, types.float64), emit
-
-
-def _read(builder: Any, source: Any, raw: Any, mask: Any, dtype: np.dtype) -> Any:
-    if mask is None:
-        return builder.load(source, align=1)
-    element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
-    name = f"llvm.masked.load.v{SIDE}{element}.p0"
-    return call_llvm(builder, name, raw, [source, I32(1), mask, raw(None)])
-
-
-def _to_floats(builder: Any, values: Any, dtype: np.dtype) -> Any:
-    if dtype.kind == "f":
-        return values
-    convert = builder.uitofp if dtype.kind == "u" else builder.sitofp
-    return convert(values, _FLOATS if fits_float32(dtype) else _DOUBLES)
 
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from daskmeans.blocks.block import Block
 from daskmeans.kernels.centers import Centers, Geometry, Memo
+from daskmeans.kernels.rows import Rows
 
 Hint = dict[str, np.ndarray]  # what a metric carries from one pass to the next
 
@@ -49,7 +50,7 @@ class Step:
 
     points: np.ndarray
     hint: Hint = field(default_factory=dict)
-    unfinished: float = 0.0  # at most this much is left to gain that no pass has yet shown
+    unfinished: float = 0.0  # what is left to gain, even though the last pass gained little
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Metric(ABC):
     geometry: ClassVar[Geometry]
     extrapolates: ClassVar[bool] = True  # whether a centre may lie anywhere
 
-    def centers(self, points: np.ndarray) -> Centers:
+    def centers(self, points: Rows) -> Centers:
         return Centers(points, self.geometry)
 
     def costs(self, gaps: np.ndarray) -> np.ndarray:
@@ -70,7 +71,7 @@ class Metric(ABC):
         return costs
 
     def project(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        """The nearest points that can be centres; rows of `otherwise` where there are none."""
+        """Moves `points`, in place, to where centres can be; to `otherwise` if there is no way."""
         return points
 
     def assign(self, block: Block, centers: Centers) -> tuple[np.ndarray, np.ndarray]:

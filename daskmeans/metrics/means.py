@@ -47,6 +47,6 @@ class Cosine(Euclidean):
     def project(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
         lengths = np.sqrt(np.einsum("cf,cf->c", points, points))
         # A point of length 1 stays as it is, to the last bit, so that it can be a fixed point.
-        unit = points / np.where((lengths == 0) | (abs(lengths - 1) < 1e-15), 1, lengths)[:, None]
-        unit[lengths == 0] = otherwise[lengths == 0]
-        return unit
+        points /= np.where((lengths == 0) | (abs(lengths - 1) < 1e-15), 1, lengths)[:, None]
+        points[lengths == 0] = otherwise[lengths == 0]
+        return points

@@ -2,7 +2,7 @@
 
 A pass cannot try every member of a large cluster as its medoid. It judges, on all of the cluster's
 rows, the members that the pass before nominated, and nominates those nearest to a guide point,
-which Weiszfeld's iteration takes towards the cluster's geometric median.
+which Weiszfeld's iteration takes from the cluster's mean towards its geometric median.
 """
 
 from __future__ import annotations
@@ -95,9 +95,9 @@ class Medoid(Metric):
             "manhattan" if callable(self.distance) else _GEOMETRIES.get(self.distance, "manhattan")
         )
 
-    def centers(self, points: np.ndarray) -> Centers:
+    def centers(self, points: Rows) -> Centers:
         if callable(self.distance):
-            return FunctionCenters(points, self.distance)
+            return FunctionCenters(as_points(points), self.distance)
         return Centers(points, self.geometry)
 
     def costs(self, gaps: np.ndarray) -> np.ndarray:
@@ -110,6 +110,9 @@ class Medoid(Metric):
         with block.memo() as memo:
             labels, costs = self._assign_kept(block, centers, memo)
             tied = centers.may_tie(memo)
+            if not hint and not callable(self.distance):  # nobody is worth nominating yet
+                sums = centers.sum_clusters(block.rows, block.weights, memo, labels)[0]
+                return tally_rows(block, labels, costs, k, sums, tied)
         guides, nominees, bounds = _unpack(hint, centers.points)
         verdicts, pull = np.zeros(len(nominees)), np.zeros((k, guides.shape[1] + 1))
         keys, all_weights = np.full(len(block), np.inf), block.row_weights()
@@ -136,8 +139,11 @@ class Medoid(Metric):
         return tally_rows(block, labels, costs, k, evidence, tied)
 
     def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step:
-        evidence: _Verdicts = tally.evidence
+        evidence = tally.evidence
         guides, nominees, bounds = _unpack(hint, points)
+        if not isinstance(evidence, _Verdicts):
+            means = evidence.means(points)
+            return Step(points, {"guides": means, "nominees": nominees, "bounds": bounds}, np.inf)
         points, gain = points.copy(), 0.0
         for c in np.flatnonzero(np.diff(bounds)):
             best = bounds[c] + evidence.costs[bounds[c] : bounds[c + 1]].argmin()
@@ -154,7 +160,7 @@ class Medoid(Metric):
             "passes": hint.get("passes", np.array(0)) + 1,
         }
         # The guides take a few passes to arrive. After that, only exact medoids are waited for.
-        waits = following["passes"] <= 3 or tally.counts.max() <= self.n_nominees
+        waits = following["passes"] <= 2 or tally.counts.max() <= self.n_nominees
         untried = not np.isin(following["numbers"], hint.get("numbers", ())).all()
         return Step(points, following, np.inf if waits and untried else gain)
 

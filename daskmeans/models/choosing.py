@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from daskmeans.algorithms.descend import descend
+from daskmeans.algorithms.descend import costs_of, descend
 from daskmeans.algorithms.fit import on_samples
 from daskmeans.algorithms.scores import calinski_harabasz
 from daskmeans.algorithms.summary import sample_sizes
-from daskmeans.algorithms.sweep import Sweep, costs_of, grown, sharpness
+from daskmeans.algorithms.sweep import Sweep, grown, sharpness
 from daskmeans.errors import InputError, check_choice, check_integer
 from daskmeans.models.dataset import open_dataset, to_input
 from daskmeans.models.model import Model
@@ -70,7 +70,8 @@ def choose(
         )
         found = on_samples(blocks, plan, n_usable, dataset.uniform, sizes, sweep, dataset.seed)
         on_stage("measuring")
-        costs, shown = costs_of(blocks, found), np.isin(tried, asked)
+        costs = costs_of(blocks, [(each.metric, each.start.points) for each in found])
+        shown = np.isin(tried, asked)
 
         def descend_from(i: int, points: np.ndarray) -> Any:
             descent = descend(blocks, plan.metric, points, plan.rules)

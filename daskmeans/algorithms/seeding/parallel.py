@@ -16,7 +16,6 @@ from daskmeans.blocks.block import Block, Blocks, join_blocks
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.errors import check_integer, check_number
 from daskmeans.kernels.centers import Centers
-from daskmeans.kernels.rows import as_points
 from daskmeans.metrics.base import Metric, totals
 
 
@@ -47,11 +46,11 @@ def oversample(blocks: Blocks, metric: Metric, rounds: int, per_round: int, seed
     candidates = random_rows(blocks, 1, seed / "first")
     for number in range(rounds):
         rule = ByCost(per_round, seed=seed / number)
-        drawn = costly_rows(blocks, metric, as_points(candidates.rows), rule).block
+        drawn = costly_rows(blocks, metric, candidates.rows, rule).block
         if not len(drawn):
             break
         candidates = join_blocks([candidates, drawn])
-    weights = blocks.reduce(_weigh, metric, metric.centers(as_points(candidates.rows)))
+    weights = blocks.reduce(_weigh, metric, metric.centers(candidates.rows))
     return candidates.reweighted(weights).take(np.flatnonzero(weights))
 
 

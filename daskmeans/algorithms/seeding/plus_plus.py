@@ -24,7 +24,7 @@ def plus_plus(
     def draw(rates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         totals = np.cumsum(rates)
         drawn = np.searchsorted(totals[:-1], generator.random(count) * totals[-1], side="right")
-        points = as_points(take_rows(block.rows, drawn))
+        points = take_rows(block.rows, drawn)
         return drawn, metric.costs(metric.centers(points).all_gaps(block.rows))
 
     drawn, table = draw(weights, 1)
