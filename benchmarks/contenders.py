@@ -74,6 +74,7 @@ def cluster(n_workers: int = 2, memory_limit: str = "auto") -> Any:
 
 def on_cluster(X: np.ndarray, n_workers: int = 2, chunk_rows: int | None = None) -> Any:
     """X as a Dask array that the workers hold and can read again."""
+    import dask
     import dask.array as da
     from distributed import wait
 
@@ -81,10 +82,12 @@ def on_cluster(X: np.ndarray, n_workers: int = 2, chunk_rows: int | None = None)
     path = scratch_folder() / "rows.npy"
     np.save(path, X)
     chunks = da.core.normalize_chunks((chunk_rows or _chunk_rows(X), -1), X.shape)
-    lazy = da.map_blocks(partial(_read_chunk, path), chunks=chunks, meta=X[:0].copy())
-    persisted = client.persist(lazy)
+    workers = sorted(client.nthreads())
+    # Dealt out in turn: a pass lasts as long as the worker with the most chunks needs.
+    with dask.annotate(workers=lambda key: workers[key[1] % len(workers)]):
+        lazy = da.map_blocks(partial(_read_chunk, path), chunks=chunks, meta=X[:0].copy())
+    persisted = client.persist(lazy, optimize_graph=False)
     wait(persisted)
-    client.rebalance()
     return persisted
 
 

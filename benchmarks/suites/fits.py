@@ -77,7 +77,7 @@ def _tenth(path: Path) -> np.ndarray:
 
 def _compute_bound(n_workers: int) -> Job:
     load = partial(on_cluster, n_workers=n_workers)
-    return fit_job(ours(load=load, init="random", refine=False, max_iter=10, tol=0), 256)
+    return fit_job(ours(load=load, init="random", refine=False, max_iter=10, tol=0), 1024)
 
 
 SUITES = [
@@ -131,7 +131,7 @@ SUITES = [
                 },
             ),
             Case(
-                "10 iterations of 1M×128, k=256, on two workers",
+                "10 iterations of 1M×128, k=1024, on two workers",
                 mix(1_000_000, 128, 256),
                 {OURS: _compute_bound(2), "one worker": _compute_bound(1)},
             ),

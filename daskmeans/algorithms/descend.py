@@ -84,8 +84,8 @@ def descend(
         if cost == 0 or (step.unfinished == 0 and np.array_equal(targets, before)):
             now.converged, tally = True, replace(tally, moved=0)
         else:
-            bold = rules.momentum > 0 and now.targets is not None and refilled is None
-            if bold:
+            bold = False
+            if rules.momentum > 0 and now.targets is not None and refilled is None:
                 now.points = metric.project(_beyond(now.targets, targets, rules.momentum), targets)
                 metric, tally = measure(blocks, metric, now.points, now.hint, last)
                 # Momentum can overshoot, and a plain step always gains what it promises.

@@ -20,8 +20,9 @@ from daskmeans.blocks.block import Block, Blocks
 from daskmeans.metrics import Metric
 
 MOMENTUM = 0.8
-_SEEDING_ROWS_PER_CLUSTER = 32
+_SEEDING_ROWS_PER_CLUSTER = 16
 _MOST_SWEEPS = 8
+_MOST_POLISHED = 2**32  # bytes of rows, times k
 
 Extras = dict[str, np.ndarray]
 R = TypeVar("R")
@@ -78,7 +79,8 @@ class KMeansPlan:
 
     def polish(self, blocks: Blocks, start: Start) -> Start:
         """In small clusters, moving one row can gain where Lloyd's iteration sees nothing."""
-        if self.refine is None or self.metric.geometry != "squared" or blocks.n_rows > 500 * self.k:
+        worthwhile = blocks.n_rows <= 500 * self.k and blocks.nbytes * self.k <= _MOST_POLISHED
+        if self.refine is None or self.metric.geometry != "squared" or not worthwhile:
             return start
         rules = replace(self.rules, max_iter=100, stop="gain", tol=Rules.tol)
         descent = descend(blocks, self.metric, start.points, rules)

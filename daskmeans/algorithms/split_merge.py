@@ -86,7 +86,7 @@ class SplitMerge:
         pass_work = values * (k + 8) + 100 * (blocks.n_rows + 4 * k * blocks.n_features)
         # More clusters have more to put right, however much a pass costs.
         wanted = max((_WORK_IF_SMALL if small else _WORK) / pass_work, 20 + 0.6 * k)
-        return min(30 if small else 10, 2 * (k - 1)), min(wanted, _MOST_WORK / pass_work)
+        return min(30 if small else 10, 2 * (k - 1), k + 1), min(wanted, _MOST_WORK / pass_work)
 
     def add_centers(
         self, blocks: Blocks, now: Descent, count: int, seed: Seed, *, at_random: bool

@@ -104,13 +104,27 @@ def block_bytes(total_bytes: float) -> int:
     return int(min(max(total_bytes / 8, 4 * 2**20), 32 * 2**20))
 
 
-def split_block(block: Block, target_bytes: int) -> list[Block]:
-    """Views of about the target size; an even number of them, which shares out better."""
-    pieces = 2 * round(block.nbytes / target_bytes / 2)
-    if pieces < 2:
-        return [block]
-    step = -(-len(block) // pieces)
-    return [block.take(slice(first, first + step)) for first in range(0, len(block), step)]
+def recut(blocks: list[Block], target_bytes: int) -> list[Block]:
+    """The same rows in equal blocks of about the target size. Empties the list to free its rows.
+
+    There is one block or an even number, which shares out better.
+    """
+    count = max(2 * round(sum(block.nbytes for block in blocks) / target_bytes / 2), 1)
+    left = sum(len(block) for block in blocks)
+    step, result = -(-left // count), []
+    blocks.reverse()
+    while left or not result:
+        pieces, wanted = [], min(step, left)
+        left -= wanted
+        while wanted or not pieces:
+            block = blocks.pop()
+            if len(block) > wanted:
+                blocks.append(block.take(slice(wanted, None)))
+                block = block.take(slice(wanted))
+            pieces.append(block)
+            wanted -= len(block)
+        result.append(join_blocks(pieces))
+    return result
 
 
 class Blocks(ABC):

@@ -159,7 +159,7 @@ def _add(*parts: T) -> T:
 
 
 def _run_beside_rows(function: Callable[..., T], args: tuple, threads: int, *blocks: Block) -> T:
-    return function(LocalBlocks.gather(blocks, threads), *args)
+    return function(LocalBlocks.gather(list(blocks), threads), *args)
 
 
 def _measure(block: Block) -> np.ndarray:

@@ -30,6 +30,8 @@ from daskmeans.kernels.rows import Rows, is_sparse, nbytes_of
 
 RowFunction = Callable[[Rows, int], np.ndarray]  # of some rows and the first one's number
 
+_MOST_HELD_TEXT_BYTES = 2**29  # the system caches the parsed copy, so more would be held twice
+
 
 class Input(ABC):
     n_features: int
@@ -170,7 +172,10 @@ class PartsInput(Input):
         source = self._source
         nbytes = source.sparse_nbytes or source.n_rows * self.n_features * self.dtype.itemsize
         nodes = [Task(None, _read, part) for part in source.parts]
-        return Chunks({}, nodes, self.n_features, [part.n_rows for part in source.parts], nbytes)
+        lengths, too_large = [part.n_rows for part in source.parts], nbytes > _MOST_HELD_TEXT_BYTES
+        return Chunks(
+            {}, nodes, self.n_features, lengths, nbytes, streams=source.parsed and too_large
+        )
 
 
 def _read(part: Any) -> Chunk:

@@ -12,6 +12,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from daskmeans.blocks.graph import Graph, Node
@@ -113,26 +114,23 @@ class ArrayInput(Input):
         return Chunks(graph, nodes, self.n_features, array.chunks[0], array.nbytes, held)
 
     def map_rows(self, function: RowFunction, dtype: Any, names: str | Sequence[str]) -> da.Array:
-        array = self._array.rechunk({1: -1}, method="tasks")
+        # Not `map_blocks`, which copies every chunk when it drops an axis.
+        array: Any = self._array
         on_chunk = _OnChunk(function, dtype, names)
-        shape: dict[str, Any] = {"drop_axis": 1, "meta": np.empty(0, dtype)}
-        if not isinstance(names, str):
-            shape = {"chunks": (array.chunks[0], (len(names),)), "meta": np.empty((0, 0), dtype)}
+        name, widths = f"label-{on_chunk.token}", () if isinstance(names, str) else ((len(names),),)
         starts = np.cumsum([0, *array.chunks[0]])
-        return array.map_blocks(
-            _OnArrayChunk(on_chunk, starts, self.n_features), dtype=dtype, **shape
-        )
+        layer: Graph = {}
+        for i, row in enumerate(array.__dask_keys__()):
+            key = (name, i, *[0] * len(widths))
+            chunk = Task(None, _array_chunk, self.n_features, None, *map(TaskRef, row))
+            layer[key] = Task(key, _on_array_chunk, on_chunk, chunk, starts[i], i)
+        graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])
+        meta = np.empty((0,) * (1 + len(widths)), dtype)
+        return da.Array(graph, name, (array.chunks[0], *widths), meta=meta)
 
 
-@dataclass(frozen=True)
-class _OnArrayChunk:
-    on_chunk: _OnChunk
-    starts: np.ndarray
-    n_features: int
-
-    def __call__(self, values: Any, block_id: Any = None) -> np.ndarray:
-        rows = _array_chunk(self.n_features, None, values).rows
-        return self.on_chunk(rows, self.starts[block_id[0]], block_id[0])
+def _on_array_chunk(on_chunk: _OnChunk, chunk: Chunk, start: float, number: int) -> np.ndarray:
+    return on_chunk(chunk.rows, start, number)
 
 
 def _aligned_weights(weights: Any, lengths: Sequence[int]) -> da.Array:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from dask.task_spec import DataNode, Task
 
-from daskmeans.blocks.block import MEMO_BYTES_PER_ROW, Block, Blocks, block_bytes, split_block
+from daskmeans.blocks.block import MEMO_BYTES_PER_ROW, Block, Blocks, block_bytes, recut
 from daskmeans.blocks.execution import fits_in_memory, room_in_memory, stream_here
 from daskmeans.blocks.graph import Graph, GraphBlocks, Node, Runner, changed_input
 from daskmeans.blocks.local import LocalBlocks
@@ -38,6 +38,7 @@ class Chunks:
     nbytes: float = 0
     persisted: bool = False  # the rows are in memory already, in the form that kernels take
     here: bool = False  # the rows are in this process, and stay here
+    streams: bool = False  # unless the user asks to persist them
 
 
 @contextmanager
@@ -66,7 +67,7 @@ def _load(
         raise no_rows(chunks.n_features)
     if persist == "auto":
         needed = chunks.nbytes * (rewritten or not chunks.persisted) + MEMO_BYTES_PER_ROW * n_rows
-        persist = fits_in_memory(needed, runner.client)
+        persist = not chunks.streams and fits_in_memory(needed, runner.client)
     local = persist and runner.client is None
 
     row_bytes = chunks.nbytes / n_rows
@@ -92,8 +93,8 @@ def _load(
             runner, chunks.graph, nodes, n_rows, chunks.n_features, int(chunks.nbytes)
         )
         return streamed.persisted() if persist else streamed
-    pieces = [piece for block in blocks for piece in split_block(block, int(target))]
-    return LocalBlocks(pieces, runner.threads, gathered=len(blocks) == len(pieces) == 1)
+    pieces = [piece for block in blocks for piece in recut([block], int(target))]
+    return LocalBlocks(pieces, runner.threads)
 
 
 def no_rows(n_features: int) -> InputError:

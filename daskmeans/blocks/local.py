@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
-from daskmeans.blocks.block import Block, Blocks, block_bytes, join_blocks, split_block
+from daskmeans.blocks.block import Block, Blocks, block_bytes, recut
 from daskmeans.blocks.execution import stream_here
 
 T = TypeVar("T")
@@ -25,9 +25,10 @@ class LocalBlocks(Blocks):
         self._gathered = gathered  # cut by the rows alone, with no trace of the input's chunks
 
     @classmethod
-    def gather(cls, blocks: Sequence[Block], threads: int = 1) -> LocalBlocks:
-        whole = join_blocks(blocks)
-        return cls(split_block(whole, block_bytes(whole.nbytes)), threads, gathered=True)
+    def gather(cls, blocks: list[Block], threads: int = 1) -> LocalBlocks:
+        """Uses up the list."""
+        target = block_bytes(sum(block.nbytes for block in blocks))
+        return cls(recut(blocks, target), threads, gathered=True)
 
     def reduce(self, function: Callable[..., T], *shared: Any) -> T:
         if len(self.blocks) == 1:
@@ -44,7 +45,9 @@ class LocalBlocks(Blocks):
         return self.gather(sample.blocks, self._threads) if sample.fits_one_process else sample
 
     def _run_gathered(self, function: Callable[..., T], *args: Any) -> T:
-        return function(self if self._gathered else self.gather(self.blocks, self._threads), *args)
+        return function(
+            self if self._gathered else self.gather(self.blocks[:], self._threads), *args
+        )
 
     def _each(self, function: Callable[..., T], shared: tuple) -> Iterator[T]:
         return stream_here(min(self._threads, len(self.blocks)), function, self.blocks, *shared)

@@ -73,6 +73,7 @@ class Source:
     schema: Mapping[str, Any] = field(default_factory=dict)  # JSON; stored in the model file
     sparse_nbytes: int | None = None  # the size in memory, if the rows are sparse
     grid: Grid | None = None
+    parsed: bool = False  # the parts read a binary copy of text, which is cheap to read again
 
     @property
     def n_rows(self) -> int:

@@ -67,10 +67,10 @@ def gap(_: Any, rows: Any, i: Any, centers: Any, c: Any, manhattan: Any) -> Any:
 @helper()
 def prefetch_row(rows: np.ndarray, i: int) -> None:
     """For rows that are picked here and there. The hardware follows a long one by itself."""
-    d, per_line = rows.shape[1], 64 // rows.itemsize
-    for f in range(0, min(d, 8 * per_line), per_line):
-        prefetch(rows, i * d + f)
-    prefetch(rows, i * d + d - 1)
+    length = rows.shape[1] * rows.itemsize
+    for offset in range(0, min(length, 512), 64):
+        prefetch(rows, i * length + offset)
+    prefetch(rows, i * length + length - 1)
 
 
 @kernel(reorder=True)

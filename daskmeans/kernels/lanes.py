@@ -173,12 +173,12 @@ def look_up(_: Any, table: Any, indices: Any, row: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, rows: Any, position: Any) -> Any:
-    """Start to read the cache line of `rows.flat[position]`, which need not exist."""
+def prefetch(_: Any, rows: Any, offset: Any) -> Any:
+    """Start to read the cache line that lies `offset` bytes into `rows`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
 
     return types.void(rows, types.intp), emit

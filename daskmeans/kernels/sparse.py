@@ -173,11 +173,15 @@ def nearest(
         for p in range(stop, indptr[min(i + 2, len(labels))]):
             prefetch_row(columns, indices[p])
         size = _estimate_gaps(values, indices, start, stop, columns, manhattan, scores)
-        best, least, second = 0, np.inf, np.inf
+        least = second = np.inf
         for c in range(k):
             score = scores[c] + sizes[c]
-            if score < second:
-                best, least, second = (c, score, least) if score < least else (best, least, score)
+            loser = least if score < least else score
+            second = loser if loser < second else second
+            least = score if score < least else least
+        best = 0
+        while best < k - 1 and scores[best] + sizes[best] != least:
+            best += 1
         seconds[i], labels[i], gaps[i] = second + size, -1, np.inf
         if unit and scores[best] == 0 and stop > start:
             # A row that shares no feature with any centre ties with all. Spread such rows by

@@ -52,6 +52,14 @@ class FunctionCenters(Centers):
     def assign(self, rows: Rows, memo: Memo | None = None) -> tuple[np.ndarray, np.ndarray]:
         return self.two_nearest(rows, {})[:2]
 
+    def own_gaps(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
+        gaps = np.empty(len(labels))
+        for c in np.unique(labels):
+            members = np.flatnonzero(labels == c)
+            center = FunctionCenters(self.points[c : c + 1], self._function)
+            gaps[members] = center.all_gaps(take_rows(rows, members))[:, 0]
+        return gaps
+
     def nearest(self, rows: Rows, memo: Memo | None = None) -> np.ndarray:
         return self.assign(rows)[0]
 

@@ -32,8 +32,7 @@ def total_cost(model: Model, source: Input, weights: Any) -> float:
 
 def _block_cost(block: Block, model: Model) -> float:
     weight_flaws(block).check(None)
-    labels = model.label(block.rows, block.start)
-    return float(block.weighted(labels.cost).sum(where=labels.cluster >= 0))
+    return model.cost(block)
 
 
 def fold_in(model: Model, source: Input, weights: Any) -> Model:

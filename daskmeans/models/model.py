@@ -112,22 +112,36 @@ class Model:
         return data
 
     def predict(self, rows: Rows, start: int = 0) -> np.ndarray:
-        block = Block(rows, start=start)
         if self.cap < math.inf:
             return self.label(rows, start).cluster
+        block = Block(rows, start=start)
+        kept, nearest = self._nearest(block)
+        return _spread(nearest, kept, block, -1)
+
+    def cost(self, block: Block) -> float:
+        """Of the rows that are neither skipped nor trimmed."""
+        kept, _, costs = self._assign(block)
+        return float(
+            kept.weighted(costs if self.cap == math.inf else costs * (costs <= self.cap)).sum()
+        )
+
+    def _nearest(self, block: Block) -> tuple[Block, np.ndarray]:
+        """The rows that are not skipped, prepared, and their nearest centres."""
         if not self.preparation.changes_values and not callable(self.settings.metric):
             # The search itself tells of rows that are not finite, which saves reading all twice.
-            labels = self._searchable.nearest(block.rows)
-            if labels.min(initial=0) >= 0:
-                return labels
+            nearest = self._searchable.nearest(block.rows)
+            if nearest.min(initial=0) >= 0:
+                return block, nearest
         kept = prepare(block, self.preparation)
-        return _spread(self._searchable.nearest(kept.rows), kept, block, -1)
+        return kept, self._searchable.nearest(kept.rows)
+
+    def _assign(self, block: Block) -> tuple[Block, np.ndarray, np.ndarray]:
+        kept, nearest = self._nearest(block)
+        return kept, nearest, self.metric.costs(self._searchable.own_gaps(kept.rows, nearest))
 
     def label(self, rows: Rows, start: int = 0) -> Labels:
         block = Block(rows, start=start)
-        kept = prepare(block, self.preparation)
-        nearest, gaps = self._searchable.assign(kept.rows)
-        costs = self.metric.costs(gaps)
+        kept, nearest, costs = self._assign(block)
         distances = self.metric.distances(costs)
         cluster = nearest if self.cap == math.inf else np.where(costs > self.cap, -1, nearest)
         with np.errstate(divide="ignore"):

@@ -19,7 +19,7 @@ def plus_plus(
     """Up to `k` distinct rows; each is the best of `trials` drawn in proportion to their cost."""
     generator, weights = seed.generator(), block.row_weights()
     per_step = -(-k // _MOST_STEPS)
-    trials = trials or (2 + int(math.log(k)) if per_step == 1 else 3)
+    trials = trials or (2 + int(math.log(k)) if per_step == 1 else 2)
 
     def draw(rates: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         totals = np.cumsum(rates)

@@ -21,8 +21,8 @@ from daskmeans.metrics import Euclidean, Metric
 
 def _representatives(blocks: Blocks, metric: Metric, k: int, seed: Seed) -> Block:
     """All rows if they are few; else enough to stand for them, rare far ones included."""
-    per_round = max(4 * k, 256)
-    if blocks.n_rows > 4 * per_round:
+    per_round = max(3 * k, 64)
+    if blocks.n_rows > max(4 * per_round, 1000):
         return oversample(blocks, metric, 4, per_round, seed)
     rows = blocks.collect()
     return rows.take(np.flatnonzero(rows.row_weights()))

@@ -57,6 +57,7 @@ def open_table(
         kept=tuple(kept.names),
         left_out=choice.left_out,
         schema=choice.schema,
+        parsed=files[0].format != "Parquet",
     )
 
 
@@ -71,7 +72,9 @@ def _read_cells(name: str, files: Sequence[File], options: ReadOptions, scratch:
             reader.add(file.name, chunks, excel.SEPARATOR)
         else:
             reader.add(file.name, lines.utf8_chunks(file, options.encoding))
-    return reader.table(name)
+    table = reader.table(name)
+    pa.default_memory_pool().release_unused()  # or it adds to the peak of the fit that follows
+    return table
 
 
 def _small_pieces(

@@ -1,0 +1,30 @@
+# Needs only Python 3.11 or later: each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test test-long lint benchmark
+
+demo: .venv/with-plot
+	$(BIN)/python examples/demo.py
+
+test: .venv/with-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-long: .venv/with-test
+	$(BIN)/pytest -q -m long
+
+lint: .venv/with-test .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/with-benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
