@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-long lint benchmark
+.PHONY: demo test test-long lint benchmark notebooks
 
 demo: .venv/with-plot
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,11 @@ lint: .venv/with-test .venv/with-lint
 
 benchmark: .venv/with-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
+
+notebooks: .venv/with-notebooks
+	mkdir -p build/notebooks
+	cp notebooks/*.ipynb build/notebooks/
+	$(BIN)/jupyter execute --inplace --timeout 600 build/notebooks/*.ipynb
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
