@@ -1,0 +1,23 @@
+"""Fill the kernel cache by running the usual jobs on made-up rows."""
+
+import subprocess
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+COMMANDS = [
+    "daskmeans fit rows.parquet --model model.npz --labels labels.parquet",
+    "daskmeans fit rows.parquet --standardize --model model.npz --labels labels.parquet",
+    "daskmeans predict rows.parquet --model model.npz --labels labels.parquet",
+    "daskmeans fit rows.parquet --warm-start model.npz --labels labels.parquet",
+]
+
+if __name__ == "__main__":
+    # Enough rows that a fit works on a summary first, as it does on large data.
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300_000, 4)), columns=list("abcd"))
+    with TemporaryDirectory() as folder:
+        for dtype in ("float32", "float64"):
+            rows.astype(dtype).to_parquet(f"{folder}/rows.parquet")
+            for command in COMMANDS:
+                subprocess.run([*command.split(), "--overwrite", "--quiet"], cwd=folder, check=True)
