@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import logging
+import math
 import os
 import threading
 import time
@@ -13,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from daskmeans._version import __version__
 from daskmeans.errors import InputError, RunError
@@ -20,8 +22,15 @@ from daskmeans.errors import InputError, RunError
 if TYPE_CHECKING:
     from distributed import Client
 
-_LOST = "the connection to the scheduler was lost"
-_POLL_SECONDS = 1.0
+LOST = "the connection to the scheduler was lost"
+KILLED = (
+    "workers died repeatedly on one task, most likely for lack of memory; "
+    "give them more, or use persist=False"
+)
+TIMEOUT_SETTING = "daskmeans.timeout"  # in Dask's configuration, for a client of the user's own
+POLL_SECONDS = 1.0
+
+_checked: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,7 @@ def connect(options: ClusterOptions, folder: str | None = None) -> Iterator[Clie
 
             client = Client(stack.enter_context(_local_cluster(options, folder)))
         stack.callback(_close, client)
+        stack.enter_context(dask.config.set({TIMEOUT_SETTING: math.inf}))  # `_watched` keeps time
         with _watched(client, options.timeout):
             _wait_for_workers(client, options.timeout)
             yield client
@@ -146,8 +156,36 @@ def _wait_for_workers(client: Client, timeout: float) -> None:
         client.wait_for_workers(1, timeout=timeout)
     except TimeoutError as error:
         raise RunError(_no_workers(timeout)) from error
-    _check_version("the scheduler", client.run_on_scheduler(_version_probe()))
-    _check_workers(client.run(_version_probe(), on_error="ignore"))
+    checked_workers(client, timeout)
+
+
+def checked_workers(client: Client, timeout: float) -> set[str]:
+    """The workers' addresses. Each process is asked once whether it has this version."""
+    limit = timeout if timeout < math.inf else None
+    try:
+        workers = set(client.sync(client.nthreads, callback_timeout=limit))
+        if client not in _checked:
+            version = client.sync(client.run_on_scheduler, _version_probe(), callback_timeout=limit)
+            _check_version("the scheduler", version)
+    except RunError:
+        raise
+    except Exception as error:  # a closed client fails in many ways, and all mean the same
+        raise RunError(LOST) from error
+    checked = _checked.setdefault(client, set())
+    versions = {}
+    if joined := sorted(workers - checked):
+        with suppress(Exception):  # busy or leaving: ask again the next time
+            versions = client.sync(
+                client.run,
+                _version_probe(),
+                workers=joined,
+                on_error="ignore",
+                callback_timeout=min(timeout, 5),
+            )
+    for worker, version in versions.items():
+        _check_version(f"the worker at {worker}", version)
+        checked.add(worker)
+    return workers
 
 
 def _no_workers(timeout: float) -> str:
@@ -164,11 +202,6 @@ def _version_probe() -> Any:
         return version
 
     return installed_version
-
-
-def _check_workers(versions: dict[str, str | None]) -> None:
-    for worker, version in versions.items():
-        _check_version(f"the worker at {worker}", version)
 
 
 def _check_version(who: str, version: str | None) -> None:
@@ -205,44 +238,23 @@ def _watched(client: Client, timeout: float) -> Iterator[None]:
             with lock:
                 done.set()
     except KilledWorker as error:
-        raise RunError(
-            "workers died repeatedly on one task, most likely for lack of memory; "
-            "give them more, or use persist=False"
-        ) from error
+        raise RunError(KILLED) from error
     except BaseException as error:
         if faults:
             raise RunError(faults[0]) from error
         if isinstance(error, CommClosedError) or client.status != "running":
-            raise RunError(_LOST) from error
+            raise RunError(LOST) from error
         raise
 
 
 def _first_fault(client: Client, timeout: float, done: threading.Event) -> str | None:
-    checked: set[str] = set()
     last_worker_seen = time.monotonic()
-    while not done.wait(_POLL_SECONDS):
+    while not done.wait(POLL_SECONDS):
         try:
-            workers = set(client.sync(client.nthreads, callback_timeout=timeout))
-        except Exception:  # a closed client fails in many ways, and all mean the same
-            return _LOST
-        if workers:
-            last_worker_seen = time.monotonic()
-        elif time.monotonic() - last_worker_seen > timeout:
+            if checked_workers(client, timeout):
+                last_worker_seen = time.monotonic()
+        except RunError as error:
+            return str(error)
+        if time.monotonic() - last_worker_seen > timeout:
             return _no_workers(timeout)
-        if joined := sorted(workers - checked):
-            try:
-                versions = client.sync(
-                    client.run,
-                    _version_probe(),
-                    workers=joined,
-                    on_error="ignore",
-                    callback_timeout=min(timeout, 5),
-                )
-            except Exception:  # busy or leaving: ask again on the next round
-                continue
-            try:
-                _check_workers(versions)
-            except RunError as error:
-                return str(error)
-            checked.update(versions)
     return None

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
+import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +20,10 @@ import dask.local
 import dask.threaded
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
+from dask.utils import parse_timedelta
+
+from daskmeans.blocks.cluster import KILLED, LOST, POLL_SECONDS, TIMEOUT_SETTING, checked_workers
+from daskmeans.errors import RunError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,6 +32,8 @@ T = TypeVar("T")
 
 _RESIDENT_SHARE = 0.4  # of memory; Dask's workers start to spill at 0.6
 _ALWAYS_RESIDENT_BYTES = 64 * 2**20
+_DEFAULT_TIMEOUT = "10 minutes"  # long enough for most clusters to scale up from nothing
+_WARNING_SECONDS = 10
 
 
 def current_scheduler() -> Callable:
@@ -45,6 +55,58 @@ def local_threads() -> int:
 
 def workers_of(client: Client) -> list[dict[str, Any]]:
     return list(client.scheduler_info(n_workers=-1)["workers"].values())
+
+
+def cluster_timeout() -> float:
+    timeout = dask.config.get(TIMEOUT_SETTING, _DEFAULT_TIMEOUT)
+    return math.inf if timeout in (math.inf, "inf") else parse_timedelta(timeout)
+
+
+def gather(client: Client, futures: list[Any]) -> list[Any]:
+    """As `client.gather`, which would wait for ever on a cluster that cannot do the work.
+
+    After an error, release the futures: that also ends the request for them.
+    """
+    import asyncio
+
+    from distributed import KilledWorker
+
+    async def fetch() -> list[Any]:
+        return await client.gather(futures, asynchronous=True)
+
+    timeout, last_worker_seen, warned = cluster_timeout(), time.monotonic(), False
+    results = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
+    try:
+        with _thread_given_up():
+            while not wait([results], POLL_SECONDS).done:
+                if client.status == "closed":
+                    raise RunError(LOST)
+                if timeout == math.inf or checked_workers(client, timeout):
+                    last_worker_seen = time.monotonic()
+                waited = time.monotonic() - last_worker_seen
+                if waited > timeout:
+                    raise RunError(
+                        f"the cluster has had no workers for {timeout:g} s; start some, "
+                        f'or raise "{TIMEOUT_SETTING}" in Dask\'s configuration'
+                    )
+                if waited > _WARNING_SECONDS and not warned:
+                    message = f"the cluster has no workers; waiting up to {timeout:g} s for one"
+                    warnings.warn(message, stacklevel=2)
+                    warned = True
+        return results.result()
+    except KilledWorker as error:
+        raise RunError(KILLED) from error
+
+
+def _thread_given_up() -> AbstractContextManager:
+    """A task that waits for other tasks must free its place, which may be the only one."""
+    from distributed import get_worker, worker_client
+
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
 
 
 def fits_in_memory(nbytes: float, client: Client | None) -> bool:

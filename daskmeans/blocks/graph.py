@@ -15,7 +15,15 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskmeans.blocks.block import Block, Blocks
-from daskmeans.blocks.execution import current_client, current_scheduler, local_threads, workers_of
+from daskmeans.blocks.cluster import checked_workers
+from daskmeans.blocks.execution import (
+    cluster_timeout,
+    current_client,
+    current_scheduler,
+    gather,
+    local_threads,
+    workers_of,
+)
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.errors import RunError
 
@@ -36,10 +44,18 @@ class Runner:
         self.threads = local_threads()
         self._get = current_scheduler()
         self._futures: WeakSet = WeakSet()
+        if self.client is not None:  # a task would kill a worker that cannot import its function
+            checked_workers(self.client, cluster_timeout())
 
     def compute(self, graph: Graph, nodes: Sequence[Node], name: str) -> list[Any]:
-        graph, keys = _with_keys(graph, nodes, name)
-        return list(self._get(graph, keys))
+        if self.client is None:
+            return list(self._get(*_with_keys(graph, nodes, name)))
+        futures = self.persist(graph, nodes, name)
+        try:
+            return gather(self.client, futures)
+        finally:
+            for future in futures:
+                future.release()
 
     def persist(self, graph: Graph, nodes: Sequence[Node], name: str) -> list[Any]:
         """Futures, which unlike scattered data are computed again when their worker dies."""
