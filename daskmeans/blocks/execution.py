@@ -10,7 +10,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -75,7 +75,7 @@ def gather(client: Client, futures: list[Any]) -> list[Any]:
         return await client.gather(futures, asynchronous=True)
 
     timeout, last_worker_seen, warned = cluster_timeout(), time.monotonic(), False
-    results = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
+    results = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)  # type: ignore[union-attr]
     try:
         with _thread_given_up():
             while not wait([results], POLL_SECONDS).done:
@@ -98,15 +98,16 @@ def gather(client: Client, futures: list[Any]) -> list[Any]:
         raise RunError(KILLED) from error
 
 
-def _thread_given_up() -> AbstractContextManager:
+@contextmanager
+def _thread_given_up() -> Iterator[None]:
     """A task that waits for other tasks must free its place, which may be the only one."""
-    from distributed import get_worker, worker_client
+    from distributed import rejoin, secede
 
-    try:
-        get_worker()
-    except ValueError:
-        return nullcontext()
-    return worker_client()
+    with ExitStack() as stack:
+        with suppress(ValueError, KeyError):  # not in a task, or in one that has seceded already
+            secede()
+            stack.callback(rejoin)
+        yield
 
 
 def fits_in_memory(nbytes: float, client: Client | None) -> bool:
