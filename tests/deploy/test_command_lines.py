@@ -5,7 +5,6 @@ import re
 import runpy
 import shlex
 import subprocess
-from types import SimpleNamespace
 
 import yaml
 
@@ -23,9 +22,9 @@ def nightly_commands(deploy, slurm, folder):
     for name in ("crontab", "airflow_dag.py"):
         (line,) = re.findall(r'daskmeans-nightly \S+ --[^"\n]*', (deploy / name).read_text())
         yield shlex.split(line)
-    keys = SimpleNamespace(tls_ca_file="", tls_client_cert="", tls_client_key="")
-    cluster = SimpleNamespace(scheduler_address="tls://127.0.0.1:8786", security=keys)
-    yield slurm["job_command"](cluster, str(folder), ["customers.csv"])
+    for name in ("cert.pem", "key.pem"):
+        (folder / name).touch()
+    yield slurm["job_command"]("tls://127.0.0.1:8786", str(folder), ["customers.csv"])
 
 
 def test_every_command_line_parses(deploy, slurm, tmp_path):
