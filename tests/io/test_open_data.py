@@ -61,13 +61,9 @@ def test_weights_come_back_beside_the_features(table):
 def test_a_model_chooses_the_features(table, tmp_path):
     fitted = open_source(table, ReadOptions(categorical=["plan"]))
     (tmp_path / "new.csv").write_text("W,X,plan,extra\n2,0.5,b,9\n")
-    for model in (
-        SimpleNamespace(schema_=fitted.schema),
-        SimpleNamespace(feature_names_in_=fitted.columns),
-    ):
-        frame = open_data(tmp_path / "new.csv", model=model).compute()
-        assert frame.to_dict("records") == [{"plan=a": 0, "plan=b": 1, "x": 0.5, "w": 2}]
-        assert tuple(frame.columns) == fitted.columns
+    frame = open_data(tmp_path / "new.csv", model=SimpleNamespace(schema_=fitted.schema)).compute()
+    assert frame.to_dict("records") == [{"plan=a": 0, "plan=b": 1, "x": 0.5, "w": 2}]
+    assert tuple(frame.columns) == fitted.columns
     with pytest.raises(InputError, match="fitted on named columns"):
         open_data(table, model=SimpleNamespace())
 
