@@ -14,10 +14,10 @@ COMMANDS = [
 ]
 
 if __name__ == "__main__":
-    # Enough rows that a fit works on a summary first, as it does on large data.
+    # A fit takes one path for few rows, and another for many.
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300_000, 4)), columns=list("abcd"))
     with TemporaryDirectory() as folder:
-        for dtype in ("float32", "float64"):
-            rows.astype(dtype).to_parquet(f"{folder}/rows.parquet")
+        for dtype, n_rows in [("float32", len(rows)), ("float64", len(rows)), ("float64", 1000)]:
+            rows.head(n_rows).astype(dtype).to_parquet(f"{folder}/rows.parquet")
             for command in COMMANDS:
                 subprocess.run([*command.split(), "--overwrite", "--quiet"], cwd=folder, check=True)
