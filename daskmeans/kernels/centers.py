@@ -8,9 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from daskmeans.kernels import direct, sparse
-from daskmeans.kernels.pruning import Bounds
+from daskmeans.kernels.pruning import Bounds, Screens
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
-from daskmeans.kernels.screen import Screen, make_screen
 from daskmeans.kernels.sums import AnchoredSums, Ledger
 
 # "unit" is "squared" for rows and centres of length 1.
@@ -32,7 +31,7 @@ class Centers:
         self.points = points
         self.geometry = geometry
         self._manhattan = geometry == "manhattan"
-        self._screens: dict[np.dtype, Screen] = {}
+        self._screens: dict[np.dtype, Screens] = {}
 
     def __reduce__(self) -> tuple:
         return Centers, (self.points, self.geometry)  # layouts are for one CPU
@@ -61,7 +60,7 @@ class Centers:
         """As `assign`, with an estimate of the gap to the second nearest centre."""
         if is_sparse(rows):
             return self._search_sparse(rows)
-        bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows)  # fresh, and so tight
+        bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows, tight=True)
         gaps = self.own_gaps(rows, bounds.labels)
         seconds = bounds.lower.astype(np.float64) / bounds.scale
         return bounds.labels.copy(), gaps, np.fmax(seconds if self._manhattan else seconds**2, gaps)
@@ -120,11 +119,11 @@ class Centers:
     def _columns(self) -> sparse.Columns:
         return sparse.Columns.of(self.points, self._manhattan)
 
-    def _update(self, bounds: Bounds, rows: np.ndarray) -> Bounds:
+    def _update(self, bounds: Bounds, rows: np.ndarray, *, tight: bool = False) -> Bounds:
         if bounds.centers is not self._dense:
             if rows.dtype not in self._screens:
-                self._screens[rows.dtype] = make_screen(self._dense, rows.dtype, self._manhattan)
-            bounds.update(rows, self._dense, self._screens[rows.dtype])
+                self._screens[rows.dtype] = Screens(self._dense, rows.dtype, self._manhattan)
+            bounds.update(rows, self._screens[rows.dtype], tight=tight)
         return bounds
 
     def _search_sparse(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

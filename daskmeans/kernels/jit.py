@@ -13,12 +13,17 @@ import numpy as np
 from llvmlite import binding
 from numba import extending, njit
 
+
+def _host_features() -> str:
+    try:
+        return binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot tell on some systems, and then compiles for the baseline
+        return ""
+
+
 # The target that Numba's documented variables name, else this CPU.
 CPU_FEATURES: str = os.environ.get(
-    "NUMBA_CPU_FEATURES",
-    ""
-    if os.environ.get("NUMBA_CPU_NAME") == "generic"
-    else binding.get_host_cpu_features().flatten(),
+    "NUMBA_CPU_FEATURES", "" if os.environ.get("NUMBA_CPU_NAME") == "generic" else _host_features()
 )
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.

@@ -8,6 +8,7 @@ keep their bits in the same type, which costs nothing, and `load` and `store` ta
 32-bit values as such a tile.
 """
 
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -18,13 +19,8 @@ from numba.extending import models, register_model
 
 from daskmeans.kernels.jit import CPU_FEATURES, intrinsic
 
-WIDTH = (
-    64
-    if "+avx512f" in CPU_FEATURES
-    else 16
-    if "+avx" in CPU_FEATURES or "+neon" in CPU_FEATURES
-    else 8
-)
+_ARM = platform.machine().lower() in ("arm64", "aarch64")  # half as wide as AVX, but 32 registers
+WIDTH = 64 if "+avx512f" in CPU_FEATURES else 16 if "+avx" in CPU_FEATURES or _ARM else 8
 HAS_PAIR_PRODUCTS = "+avx2" in CPU_FEATURES  # one instruction multiplies and adds int16 pairs
 
 I32 = ir.IntType(32)

@@ -175,6 +175,21 @@ def _distance(gaps: Any, mode: int, rounding: float) -> Any:
     return multiply(gaps if mode == MANHATTAN else square_root(gaps), splat(rounding))
 
 
+@helper()
+def _finish_sketch(work: np.ndarray, at: int, length: int, size: Any, error: float) -> Any:
+    """Make a tile of the coordinates at `at` and the length that they leave. Returns its sizes."""
+    covered = splat(0)
+    for f in range(length - 1):
+        coordinate = load(work, at + f)
+        covered = multiply_add(coordinate, coordinate, covered)
+        store(work, f, coordinate)
+    left = multiply_add(
+        size, splat(error), where_less(covered, size, subtract(size, covered), splat(0))
+    )
+    store(work, length - 1, square_root(left))
+    return add(covered, left)
+
+
 @helper(inline=False)
 def scan(
     rows: np.ndarray,
@@ -187,19 +202,22 @@ def scan(
     work: np.ndarray,
     exact: np.ndarray,
     found: np.ndarray,
-) -> int:
+) -> tuple[int, int]:
     """Find the nearest of `centers[which]` for each of `rows[picks[:count]]`.
 
     `found[:, i]` gets the centre's place in `which` and, in the screen's units, an upper bound on
     the distance to it and a lower bound on the distance to every other. With `settle` the place is
     exact (-1 for a row that is not finite); without, it is a guess, and a lower bound replaces the
     upper. `which` is padded to a multiple of GROUP. `work` and `exact` are scratch space.
-    Returns the number of rows that are equally near to two centres.
+    Returns the numbers of rows that are equally near to two centres, and of float64 gaps taken.
     """
-    mode, origin, scale, panel, offsets, sizes, steps, error, floor = screen
-    d, padded, manhattan = rows.shape[1], len(origin), mode == MANHATTAN
-    limits, row_sizes, scores = padded, padded + 1, padded + 2  # rows of `work`, below the tile
-    plane, n_tied = found.shape[1] // WIDTH, 0
+    mode, origin, scale, panel, offsets, steps, error, floor, basis = screen
+    d, manhattan, sketched = rows.shape[1], mode == MANHATTAN, len(basis) > 0
+    limits, scores = len(origin), len(origin) + 1  # rows of `work`, below the tile
+    plane, n_tied, n_gaps = found.shape[1] // WIDTH, 0, 0
+    # A sketch's coordinates are float scores against its basis, whose last row is all 0.
+    floats = (which[: len(basis)], basis, basis[-1]) if sketched else (which, panel, offsets)
+    float_which, float_panel, float_offsets = floats
     for i in range(count, count + -count % WIDTH):
         picks[i] = picks[count - 1]
 
@@ -219,11 +237,12 @@ def scan(
             else:
                 even, odd = multiply_add(x, x, even), multiply_add(y, y, odd)
         size = add(even, odd)
-        if mode == FLOAT:
-            _score_floats(work, scores, which, panel, offsets)
-        elif mode == INTEGER:
-            _score_integers(work, scores, which, panel, offsets, steps, size)
-        else:
+        if mode == FLOAT or sketched:
+            _score_floats(work, scores, float_which, float_panel, float_offsets)
+        if mode == INTEGER:
+            scored = _finish_sketch(work, scores, len(basis), size, error) if sketched else size
+            _score_integers(work, scores, which, panel, offsets, steps, scored)
+        elif manhattan:
             _score_manhattan(work, scores, which, panel, offsets)
         best, second, label = _two_best(work, scores, len(which))
 
@@ -231,7 +250,9 @@ def scan(
         size = where_less(size, splat(_HUGE), size, splat(np.nan))
         base = multiply_add(size, splat(-error if manhattan else 1 - error), splat(-floor))
         nearest, runner_up = add(best, base), add(second, base)
-        if settle:
+        if sketched:
+            nearest = splat(np.inf)
+        elif settle:
             # The winner's size is at most twice the row's plus twice their gap.
             nearest = multiply_add(size, splat(6 * error), add(nearest, splat(2 * floor)))
             nearest = multiply(nearest, splat(UP / (1 - 4 * error)))
@@ -243,31 +264,43 @@ def scan(
             continue
 
         # The screen cannot order these rows' best centres; decide in float64.
-        store(work, limits, best)
-        store(work, row_sizes, size)
+        store(work, limits, base)
         todo = unsure
         while todo:
             lane, todo = lowest_bit(todo), todo & (todo - 1)
-            both = work[row_sizes, lane] + sizes[np.int64(found[0, first + lane])]
-            work[limits, lane] += 2 * (error + 2.0**-23) * both + 2 * floor
-            found[0, first + lane], exact[0, lane], exact[1, lane] = -1, np.inf, np.inf
-        limit = load(work, limits)
+            guess = np.int64(found[0, first + lane])
+            value = gap(rows, picks[first + lane], centers, guess, manhattan)
+            exact[0, lane], exact[1, lane], exact[2, lane] = value, np.inf, guess
+            value = value * scale if manhattan else value * scale * scale
+            value -= work[limits, lane]
+            work[limits, lane] = value + abs(value) * 2.0**-23 + TINY
+        limit, ruled_out = load(work, limits), splat(np.inf)
         for c in range(len(centers)):
-            todo = not_above(load(work, scores + c), limit) & unsure
+            score = load(work, scores + c)
+            beyond = where_less(limit, score, score, splat(np.inf))
+            ruled_out = where_less(beyond, ruled_out, beyond, ruled_out)
+            todo = not_above(score, limit) & unsure
             while todo:
                 lane, todo = lowest_bit(todo), todo & (todo - 1)
+                if c == exact[2, lane]:
+                    continue
                 value = gap(rows, picks[first + lane], centers, c, manhattan)
-                if value < exact[0, lane]:
+                n_gaps += 1
+                if value < exact[0, lane] or (
+                    value == exact[0, lane] and c < found[0, first + lane]
+                ):
                     found[0, first + lane] = c
                     exact[0, lane], value = value, exact[0, lane]
                 exact[1, lane] = min(exact[1, lane], value)
-        store(work, limits, _distance(add(limit, base), mode, DOWN))  # for the centres ruled out
+        store(work, limits, _distance(add(ruled_out, base), mode, DOWN))
         while unsure:
             lane, unsure = lowest_bit(unsure), unsure & (unsure - 1)
             upper, lower = exact[0, lane], exact[1, lane]
-            n_tied += upper == lower
+            n_tied, n_gaps = n_tied + (upper == lower), n_gaps + 1
+            if not upper < np.inf:
+                found[0, first + lane] = -1
             if not manhattan:
                 upper, lower = math.sqrt(upper), math.sqrt(lower)
             found[1, first + lane] = upper * scale * UP + TINY
             found[2, first + lane] = min(lower * scale * DOWN, work[limits, lane])
-    return n_tied
+    return n_tied, n_gaps

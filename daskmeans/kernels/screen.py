@@ -19,6 +19,7 @@ FLOAT, INTEGER, MANHATTAN = range(3)
 INTEGER_LENGTH = 32000.0  # vectors of this length fit int16, and their dot products int32
 TINY = 1e-30  # above all that underflow can lose
 
+_NO_BASIS = np.empty((0, 0), np.float32)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -30,10 +31,10 @@ class Screen(NamedTuple):
     scale: float
     panel: np.ndarray  # FLOAT: -2c. INTEGER: int16 pairs of c. MANHATTAN: c.
     offsets: np.ndarray  # the part of a score that depends on the centre alone
-    sizes: np.ndarray
     steps: np.ndarray  # INTEGER: -2 times what one unit of the centre's integers stands for
     error: float
     floor: float
+    basis: np.ndarray  # if not empty, rows and centres are scored by their sketches
 
 
 def make_screen(centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> Screen:
@@ -51,15 +52,22 @@ def make_screen(centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> Screen
     # In coarse steps, because bounds from an earlier pass hold only while the scale stays.
     limit = 120 if narrow else 1000
     scale = 2.0 ** -max(-limit, min(limit, 8 * round(math.frexp(reach)[1] / 8)))
-    error = (3 * d + 16) * 2.0**-24 + (
-        1.01 * math.sqrt(d) / INTEGER_LENGTH if mode == INTEGER else 0
-    )
+    error = (3 * d + 16) * 2.0**-24 + (integer_error(d) if mode == INTEGER else 0)
     usable = reach * scale < 1e9 and error < 0.125
+    return lay_out(centers, mode, origin, scale, error, TINY if usable else math.inf)
+
+
+def integer_error(d: int) -> float:
+    return 1.01 * math.sqrt(d) / INTEGER_LENGTH
+
+
+def lay_out(
+    centers: np.ndarray, mode: int, origin: np.ndarray, scale: float, error: float, floor: float
+) -> Screen:
+    k, d = centers.shape
     panel = np.zeros((k + 1, len(origin) // 2 if mode == INTEGER else d), np.float32)
-    offsets, sizes, steps = np.zeros((3, k + 1), np.float32)
-    screen = Screen(
-        mode, origin, scale, panel, offsets, sizes, steps, error, TINY if usable else math.inf
-    )
+    offsets, steps = np.zeros((2, k + 1), np.float32)
+    screen = Screen(mode, origin, scale, panel, offsets, steps, error, floor, _NO_BASIS)
     _fill(centers, screen, panel.view(np.int16))
     return screen
 
@@ -75,7 +83,7 @@ def _reach(centers: np.ndarray, origin: np.ndarray) -> float:
 
 @kernel(reorder=True)
 def _fill(centers: np.ndarray, screen: Screen, integers: np.ndarray) -> None:
-    mode, origin, scale, panel, offsets, sizes, steps, error, _ = screen
+    mode, origin, scale, panel, offsets, steps, error, _, _ = screen
     k, d = centers.shape
     offsets[k] = np.inf
     for c in range(k):
@@ -83,7 +91,6 @@ def _fill(centers: np.ndarray, screen: Screen, integers: np.ndarray) -> None:
         for f in range(d):
             value = (centers[c, f] - origin[f]) * scale
             size += abs(value) if mode == MANHATTAN else value * value
-        sizes[c] = size
         offsets[c] = -error * size if mode == MANHATTAN else (1 - error) * size
         if mode == INTEGER:
             step = math.sqrt(size + TINY) / INTEGER_LENGTH

@@ -29,12 +29,26 @@ def start(*args, cwd=ROOT, **environment):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 targets")
 @pytest.mark.parametrize(
     ("cpu", "features"),
-    [("haswell", "+avx,+avx2,+fma"), pytest.param("x86-64", "+sse2", marks=pytest.mark.long)],
+    [
+        ("haswell", "+avx,+avx2,+fma"),
+        pytest.param("x86-64", "+sse2", marks=pytest.mark.long),
+        # The tiles of AVX-512, in instructions that any AVX2 machine can run.
+        pytest.param("haswell", "+avx,+avx2,+fma,+avx512f,-avx512f", marks=pytest.mark.long),
+    ],
 )
 def test_the_search_is_exact_when_compiled_for_another_cpu(cpu, features):
-    if not set(features.split(",")) <= set(CPU_FEATURES.split(",")):
+    if not {name for name in features.split(",") if "512" not in name} <= set(
+        CPU_FEATURES.split(",")
+    ):
         pytest.skip(f"this CPU cannot run code for {cpu}")
-    tests = ["-m", "pytest", "-q", "tests/kernels/test_nearest.py", "-k", "not int64 and not bool"]
+    tests = [
+        "-m",
+        "pytest",
+        "-q",
+        "tests/kernels/test_nearest.py",
+        "-k",
+        "not int64 and not bool and not sketches",
+    ]
     assert start(*tests, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).wait() == 0
 
 

@@ -152,3 +152,17 @@ def test_sparse_rows_equal_dense_ones(geometry, offset):
     np.testing.assert_allclose(gaps, table.min(1), 1e-10)
     np.testing.assert_allclose(centers.all_gaps(rows), table, 1e-10)
     np.testing.assert_allclose(centers.all_gaps(as_rows(dense)), table, 1e-12)
+
+
+@pytest.mark.parametrize("rank", [3, 40])
+@pytest.mark.parametrize("spoil", [HARD["offset"], HARD["tiny"], _with_cell, np.float32, np.round])
+def test_sketches_of_rows_near_a_subspace_lose_nothing(rank, spoil):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((2000, rank)) @ rng.standard_normal((rank, 300))
+    rows = spoil(rows + 0.02 * rank * rng.standard_normal(rows.shape))
+    points = np.vstack([rows[:499], rows[:1]]).astype(float)
+    fresh = {}
+    Centers(points, "squared").nearest(as_rows(rows), fresh)
+    # Only a sketch takes a gap for every row. Beside a wild centre it is tried and turned down.
+    assert fresh["bounds"].n_gaps >= len(rows) or rows.max() == 1e9
+    follow(rows, points, 3)
