@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask import is_dask_collection
 
 from daskmeans.algorithms import scores
@@ -70,11 +71,20 @@ def silhouette(
 @contextmanager
 def _labelled(X: Any, labels: Any) -> Iterator[tuple[Blocks, scores.Census]]:
     source = to_input(X)
-    if not is_dask_collection(labels) and np.asarray(labels).dtype.kind in "OUS":
-        labels = np.unique(np.asarray(labels, str), return_inverse=True)[1]
+    if not is_dask_collection(labels):
+        labels = _as_numbers(np.asarray(labels))
     try:
         chunks = source.chunks(labels)  # labels travel with their rows just as weights do
     except InputError as error:
         raise InputError(str(error).replace("sample_weight", "labels")) from None
     with open_blocks(chunks, "auto") as blocks:
         yield blocks, scores.census(blocks, source.columns)
+
+
+def _as_numbers(labels: np.ndarray) -> np.ndarray:
+    """Small numbers for labels of any kind. -1 stays, and a missing label becomes NaN."""
+    if labels.ndim != 1 or (labels.dtype.itemsize <= 4 and labels.dtype.kind in "biuf"):
+        return labels
+    codes, values = pd.factorize(labels)
+    numbers = [-1 if value == -1 else code for code, value in enumerate(values.tolist())]
+    return np.array([*numbers, np.nan])[codes]

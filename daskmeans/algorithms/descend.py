@@ -81,10 +81,10 @@ def descend(
         targets = targets if refilled is None else refilled
         now.hint, last = step.hint, before if rules.stop == "moved" else None
 
+        bold = False
         if cost == 0 or (step.unfinished == 0 and np.array_equal(targets, before)):
             now.converged, tally = True, replace(tally, moved=0)
         else:
-            bold = False
             if rules.momentum > 0 and now.targets is not None and refilled is None:
                 now.points = metric.project(_beyond(now.targets, targets, rules.momentum), targets)
                 metric, tally = measure(blocks, metric, now.points, now.hint, last)
@@ -103,10 +103,12 @@ def descend(
         }
         if rules.stop == "moved":
             row["moved"] = tally.moved
-        if not now.converged and rules.tol > 0 and (tally.weights.all() or refilled is None):
-            now.converged = _is_slow(rules, cost, row, tally) and (
-                step.unfinished <= (rules.tol if rules.stop == "gain" else Rules.tol) * cost
-            )
+        filled = tally.weights.all() or refilled is None
+        if not now.converged and filled and _is_slow(rules, cost, row, tally):
+            # A step with momentum may have gained little only because it went too far.
+            left = metric.sure_gain(now.points, tally, step) if bold else step.unfinished
+            now.converged = left <= (rules.tol if rules.stop == "gain" else Rules.tol) * cost
+            now.targets = None
         finished = time.perf_counter()
         now.history.append({**row, "seconds": finished - started})
         started = finished
@@ -129,6 +131,8 @@ def _shift(before: np.ndarray, after: np.ndarray) -> float:
 
 
 def _is_slow(rules: Rules, cost_before: float, row: dict[str, Any], tally: Tally) -> bool:
+    if rules.tol == 0:
+        return False
     if rules.stop == "shift":
         return row["shift"] <= rules.tol
     if rules.stop == "moved":

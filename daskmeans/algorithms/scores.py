@@ -49,6 +49,8 @@ def _count(block: Block) -> Census:
     if not np.isfinite(labels).all():
         row = block.start + np.flatnonzero(~np.isfinite(labels))[0]
         raise InputError(f"the label of row {row:,} is missing; use -1 for a row in no cluster")
+    if np.abs(labels).max(initial=0) >= 2**53:
+        raise InputError("lazy labels must be below 2**53, or different ones could be taken as one")
     kept = block if (labels != -1).all() else block.take(np.flatnonzero(labels != -1))
     flaws = find_flaws(kept, "unusable")[0]
     return Census(*np.unique(kept.row_weights(), return_counts=True), flaws)

@@ -111,10 +111,12 @@ def recut(blocks: list[Block], target_bytes: int) -> list[Block]:
     """
     count = max(2 * round(sum(block.nbytes for block in blocks) / target_bytes / 2), 1)
     left = sum(len(block) for block in blocks)
-    step, result = -(-left // count), []
+    step = -(-left // count)
+    result: list[Block] = []
     blocks.reverse()
     while left or not result:
-        pieces, wanted = [], min(step, left)
+        pieces: list[Block] = []
+        wanted = min(step, left)
         left -= wanted
         while wanted or not pieces:
             block = blocks.pop()

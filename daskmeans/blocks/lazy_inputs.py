@@ -174,9 +174,14 @@ class FrameInput(Input):
 
     def chunks(self, weights: Any = None) -> Chunks:
         frame, order = self._frame, tuple(self._frame.columns)
-        if is_instance(weights, "dask.dataframe", "Series"):
-            # In one table, rows and weights stay together even if a shuffle reorders them.
-            frame = frame.assign(**{_WEIGHTS: weights})
+        is_series = is_instance(weights, "dask.dataframe", "Series")
+        if is_series and weights.npartitions == frame.npartitions:
+            # In one task, rows and weights stay together even if a shuffle reorders them. `assign`
+            # would join on the index, which often starts again in each partition.
+            meta: Any = {**frame.dtypes.to_dict(), _WEIGHTS: np.float64}
+            frame = frame.map_partitions(
+                _beside, weights, meta=meta, align_dataframes=False, enforce_metadata=False
+            )
         elif weights is not None:
             meta = np.empty((0, self.n_features), self.dtype)
             array = frame.map_partitions(_frame_rows, order, self.dtype, meta=meta)
@@ -201,6 +206,15 @@ class FrameInput(Input):
 
 def _frame_rows(frame: Any, order: Sequence[Any], dtype: np.dtype) -> Rows:
     return frame_rows(frame if list(frame.columns) == list(order) else frame[list(order)], dtype)
+
+
+def _beside(frame: Any, weights: Any) -> Any:
+    if not frame.index.equals(weights.index):
+        raise InputError(
+            "sample_weight or labels are a Dask Series whose partitions have another index than "
+            "the input's; take them from the same DataFrame, or pass an array to go by position"
+        )
+    return frame.assign(**{_WEIGHTS: to_weights(weights)})
 
 
 def _frame_chunk(frame: Any, order: Sequence[Any], dtype: np.dtype) -> Chunk:

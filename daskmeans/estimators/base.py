@@ -99,7 +99,7 @@ class Clusterer(_StaysLazy, _Transformer):
         if not hasattr(self, "model_"):
             return self.fit(X, sample_weight=sample_weight)
         source = self._matched(X)
-        return self._adopt(fold_in(self.model_, source, sample_weight), source)
+        return self._adopt(fold_in(self.model_, self._settings(), source, sample_weight), source)
 
     def predict(self, X: Any) -> Any:
         """Each row's cluster; -1 for a row that is skipped or trimmed."""
@@ -109,7 +109,7 @@ class Clusterer(_StaysLazy, _Transformer):
         return self.fit(X, sample_weight=sample_weight, **more).labels_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the cost of `X`, so that more is better. Rows labelled -1 cost nothing."""
+        """Minus the cost of `X`, so that more is better. It is without the `trim` share."""
         source = self._matched(X)
         return -total_cost(self.model_, source, sample_weight)
 
@@ -134,7 +134,9 @@ class Clusterer(_StaysLazy, _Transformer):
         if isinstance(self.init, BaseEstimator):
             if not hasattr(self.init, "cluster_centers_"):
                 raise InputError(f"init is a {type(self.init).__name__} that has not been fitted")
-            parameters["init"] = getattr(self.init, "model_", self.init.cluster_centers_)
+            names = getattr(self.init, "feature_names_in_", None)
+            centers = pd.DataFrame(self.init.cluster_centers_, columns=names)
+            parameters["init"] = getattr(self.init, "model_", centers)
         return Settings(algorithm=self.algorithm, **parameters)
 
     def _adopt(self, model: Model, source: Input | None) -> Self:

@@ -29,4 +29,6 @@ def load_model(
 def as_estimator(model: Model, source: Input | None = None) -> Clusterer:
     estimator = _KINDS[model.settings.algorithm]()
     estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params()})
+    if "tree_parent" in model.extras and model.settings.seeding is None:
+        estimator.init = model  # the centres of a warm start are no start without their tree
     return estimator._adopt(model, source)

@@ -98,6 +98,10 @@ class Metric(ABC):
     @abstractmethod
     def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step: ...
 
+    def sure_gain(self, points: np.ndarray, tally: Tally, step: Step) -> float:
+        """What `step` would gain even if no row changed cluster."""
+        return step.unfinished
+
     def _assign_kept(
         self, block: Block, centers: Centers, memo: Memo
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,14 @@ class Euclidean(Metric):
             )
 
     def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step:
-        return Step(self.project(tally.evidence.means(points), points))
+        means = self.project(tally.evidence.means(points), points)
+        exact = tally.costs == 0  # a mean of identical rows could be off by a rounding
+        means[exact] = points[exact]
+        return Step(means)
+
+    def sure_gain(self, points: np.ndarray, tally: Tally, step: Step) -> float:
+        offsets = step.points - points
+        return float((self.costs(np.einsum("cf,cf->c", offsets, offsets)) * tally.weights).sum())
 
 
 class Cosine(Euclidean):

@@ -16,18 +16,29 @@ from daskmeans.algorithms.survey import weight_flaws
 from daskmeans.blocks.block import Block
 from daskmeans.blocks.inputs import Input
 from daskmeans.blocks.loading import open_blocks
-from daskmeans.metrics import Euclidean
+from daskmeans.errors import InputError
+from daskmeans.metrics import Euclidean, Metric
 from daskmeans.metrics.base import Hint
-from daskmeans.models.dataset import open_dataset
+from daskmeans.models.dataset import Dataset, open_dataset
 from daskmeans.models.model import Model
 from daskmeans.models.plans import centers_in_input_units
+from daskmeans.models.settings import Settings
 
 _STEPS = 8  # to a batch's medians or medoids; its means take one
 
 
 def total_cost(model: Model, source: Input, weights: Any) -> float:
+    if model.settings.trim:
+        # Under the model's own cap, rows that fit worst would be the ones that cost nothing.
+        with open_dataset(source, weights, model.settings, previous=model, continues=True) as data:
+            return measure(data.blocks, _trimming(model, data), model.points)[1].cost
     with open_blocks(source.chunks(weights), persist=False) as blocks:
         return blocks.reduce(_block_cost, model)
+
+
+def _trimming(model: Model, data: Dataset) -> Metric:
+    """The model's metric, unless there is no row to find a cap among."""
+    return model.metric if data.facts.n_usable else replace(model.metric, trim=0.0)
 
 
 def _block_cost(block: Block, model: Model) -> float:
@@ -35,15 +46,18 @@ def _block_cost(block: Block, model: Model) -> float:
     return model.cost(block)
 
 
-def fold_in(model: Model, source: Input, weights: Any) -> Model:
+def fold_in(model: Model, settings: Settings, source: Input, weights: Any) -> Model:
     """The model of all rows so far: each centre joins the batch's, by their weights."""
-    started = time.perf_counter()
+    for name in ("n_clusters", "metric", "trim", "standardize"):
+        wanted, fitted = getattr(settings, name), getattr(model.settings, name)
+        if wanted != fitted and (wanted or name != "standardize"):  # scaling may be inherited
+            raise InputError(f"{name} was {fitted!r} in the batches so far; to change it, call fit")
+    model, started = model.with_missing(settings.missing), time.perf_counter()
     with open_dataset(source, weights, model.settings, previous=model, continues=True) as data:
-        # The batch may be too small to have outliers of its own, so the model's cap holds.
-        metric, targets = replace(model.metric, trim=0.0), model.points
+        metric, targets = _trimming(model, data), model.points
         hint: Hint = {}
         for _ in range(1 if isinstance(metric, Euclidean) else _STEPS):
-            tally = measure(data.blocks, metric, targets, hint)[1]
+            metric, tally = measure(data.blocks, metric, targets, hint)
             step = metric.update(targets, tally, hint)
             targets, hint = step.points, step.hint
 
@@ -77,11 +91,13 @@ def fold_in(model: Model, source: Input, weights: Any) -> Model:
             )
             extras |= {name: extras[name] + batch[name] for name in ("tree_size", "tree_cost")}
 
+    caps, totals = [model.cap, metric.cap], [model.weights.sum(), tally.weights.sum()]
     row = {"iteration": model.n_iter + 1, "cost": float(costs.sum()), "shift": float(squares.sum())}
     return replace(
         model,
         centers=centers,
         points=points,
+        cap=float(np.average(caps, weights=totals)) if settings.trim else model.cap,
         sizes=model.sizes + tally.counts,
         weights=model.weights + tally.weights,
         costs=costs,

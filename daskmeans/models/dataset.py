@@ -112,8 +112,18 @@ def open_dataset(
             )
         if preparation.changes_values or facts.n_missing:
             blocks = blocks.map(prepare, preparation)
+        if (
+            unit and scaled
+        ):  # a row at the mean has lost its direction, which the survey cannot know
+            facts = replace(facts, n_usable=blocks.reduce(_count_usable))
+            if not continues:
+                facts.check_usable(replace(plan, drop_zero_rows=True), source.columns)
         uniform = prepare(facts.sample, preparation) if facts.drawn else None
         yield Dataset(source, chunks, blocks, n_rows, facts, preparation, uniform, seed)
+
+
+def _count_usable(block: Block) -> int:
+    return int(np.count_nonzero(block.row_weights()))
 
 
 def _seed_from(random_state: Any) -> Seed:

@@ -119,11 +119,9 @@ class Model:
         return _spread(nearest, kept, block, -1)
 
     def cost(self, block: Block) -> float:
-        """Of the rows that are neither skipped nor trimmed."""
+        """Of the rows that are not skipped."""
         kept, _, costs = self._assign(block)
-        return float(
-            kept.weighted(costs if self.cap == math.inf else costs * (costs <= self.cap)).sum()
-        )
+        return float(kept.weighted(costs).sum())
 
     def _nearest(self, block: Block) -> tuple[Block, np.ndarray]:
         """The rows that are not skipped, prepared, and their nearest centres."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from daskmeans.algorithms.bisect import SPLITS
 from daskmeans.algorithms.seeding import SEEDINGS, FarthestSeeding, ParallelSeeding, Seeding
 from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.algorithms.survey import LARGEST_VALUE
+from daskmeans.blocks.values import column_names, is_instance
 from daskmeans.errors import InputError, check_choice, check_integer, check_number
 from daskmeans.metrics import METRICS
 
@@ -120,6 +121,15 @@ class Settings:
         if not (np.abs(centers) <= LARGEST_VALUE).all():
             raise InputError("init has missing, infinite or huge values")
         return centers
+
+    def for_columns(self, columns: tuple[str, ...] | None) -> Settings:
+        """With the columns of a table in `init` matched by name to those of the input."""
+        names = column_names(self.init) if is_instance(self.init, "pandas", "DataFrame") else None
+        if names is None or columns is None:
+            return self
+        if absent := [column for column in columns if column not in names]:
+            raise InputError(f'init lacks column "{absent[0]}" of the input')
+        return replace(self, init=self.init[list(columns)])
 
     def check_size(self, n_features: int) -> None:
         medians = self.metric == "manhattan" and self.algorithm != "kmedoids"

@@ -45,6 +45,7 @@ def train(
     source, previous = to_input(data), settings.init if isinstance(settings.init, Model) else None
     if previous is not None:
         source = previous.match(source)
+    settings = settings.for_columns(source.columns)
     on_stage("surveying")
     with open_dataset(
         source,

@@ -17,6 +17,8 @@ LABELS[0] = 99  # a cluster of one
 FORMS = {
     "numpy": lambda: (ROWS, LABELS),
     "text labels": lambda: (ROWS, LABELS.astype(str)),
+    "hashes": lambda: (ROWS, LABELS + 2**60),
+    "objects": lambda: (np.vstack([ROWS[:2] + 99, ROWS]), np.r_[-1, -1, LABELS].astype(object)),
     "sparse": lambda: (scipy.sparse.csr_array(ROWS), LABELS),
     "dask": lambda: (da.from_array(ROWS, (500, 2)), da.from_array(LABELS, 70)),
     "frame": lambda: (dd.from_pandas(pd.DataFrame(ROWS), 3), dd.from_pandas(pd.Series(LABELS), 3)),

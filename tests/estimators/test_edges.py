@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 from daskmeans import BisectingKMeans, InputError, KMeans, KMedoids, ParallelSeeding, SplitMerge
 from tests import oracle
@@ -202,3 +203,17 @@ def test_bad_strategies_are_named():
         ParallelSeeding(rounds=0)
     with pytest.raises(InputError, match="merge must be one of"):
         SplitMerge(merge="random")
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_fewer_distinct_sparse_rows_than_clusters(metric, seed):
+    rows = scipy.sparse.csr_array(ROWS[10:13].repeat([999, 70, 33], axis=0))
+    with pytest.warns(UserWarning, match="only 3 distinct rows"):
+        model = KMeans(5, metric=metric, init=ROWS[seed * 20 + 20 :][:5]).fit(rows)
+    assert (model.inertia_, model.converged_) == (0, True)
+
+
+def test_constant_rows_have_no_direction_once_centred():
+    with pytest.raises(InputError, match="no direction"):
+        KMeans(1, metric="cosine", standardize=True).fit(np.ones((9, 2)))

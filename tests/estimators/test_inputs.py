@@ -141,3 +141,25 @@ def test_rows_that_change_between_passes_are_an_error(change):
     X = unknown_lengths(ROWS).map_blocks(change, meta=ROWS[:0])
     with pytest.raises(RunError, match="changed during the fit"):
         fit(X, persist=False)
+
+
+def test_a_series_of_weights_goes_by_position_where_the_index_starts_again():
+    def in_parts(table):
+        return dd.from_map(lambda i: table[i : i + 500].reset_index(drop=True), [0, 500, 1000])
+
+    frame, weights = in_parts(TABLE), in_parts(pd.Series(WEIGHTS))
+    for same in (weights, weights.repartition(npartitions=1)):
+        model = KMeans(1).fit(frame, sample_weight=same)
+        np.testing.assert_allclose(model.cluster_centers_[0], np.average(ROWS, 0, WEIGHTS))
+    with pytest.raises(InputError, match="another index"):
+        KMeans(1).fit(dd.from_pandas(TABLE, 3), sample_weight=weights)
+
+
+def test_named_centres_are_matched_by_name():
+    from sklearn.cluster import KMeans as Peer
+
+    peer = Peer(6, random_state=0).fit(TABLE[list("dcba")])
+    for init in (peer, pd.DataFrame(peer.cluster_centers_, columns=list("dcba"))):
+        np.testing.assert_array_equal(fit(TABLE, init=init, max_iter=0).labels_, peer.labels_)
+    with pytest.raises(InputError, match='init lacks column "x"'):
+        fit(TABLE.rename(columns={"a": "x"}), init=peer)

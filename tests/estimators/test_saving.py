@@ -170,3 +170,25 @@ def test_a_callback_stops_the_fit():
     model = KMeans(9, refine=False, n_init=5).fit(TABLE, callback=lambda s: s.iteration == 2)
     assert (model.n_iter_, model.converged_) == (2, False)
     assert -model.score(TABLE) == pytest.approx(model.inertia_)
+
+
+def test_batches_keep_trimming_their_own_share():
+    rows = oracle.blobs(4000, 3)[0]
+    model = KMeans(3, trim=0.01, random_state=0).partial_fit(rows[:10])
+    for first in range(10, 4000, 1000):
+        model.partial_fit(rows[first : first + 1000])
+    assert 0.002 < (model.predict(rows) == -1).mean() < 0.02
+    assert model.score(rows + 1000) < model.score(rows + 1) < model.score(rows)
+
+
+def test_parameters_cannot_change_between_batches():
+    with pytest.raises(InputError, match="n_clusters was 3"):
+        KMeans(3).partial_fit(TABLE).set_params(n_clusters=4).partial_fit(TABLE)
+
+
+def test_a_loaded_warm_start_can_be_fitted_again(tmp_path):
+    model = BisectingKMeans(4, init=BisectingKMeans(4).fit(TABLE), tol=0).fit(TABLE)
+    model.save(tmp_path / "model.npz")
+    np.testing.assert_array_equal(
+        load_model(tmp_path / "model.npz").fit_predict(TABLE), model.labels_
+    )
