@@ -26,7 +26,7 @@ def check_shape(shape: Sequence[Any]) -> None:
     if len(shape) != 2:
         raise InputError(
             f"the input must have 2 dimensions, rows and features, but has shape {tuple(shape)}. "
-            "Reshape your data, with X.reshape(-1, 1) if it is one feature"
+            "Reshape your data, with reshape(-1, 1) for one feature or reshape(1, -1) for one row"
         )
     if shape[1] == 0:
         raise InputError(

@@ -112,8 +112,7 @@ def choose(
     if not stands_out:
         warnings.warn(
             f"no k from {asked[0]} to {asked[-1]} stands out: {criterion} prefers {best_k}, but "
-            "the cost falls about as fast after it as before; try a wider range, or choose k by "
-            "what the clusters are for",
+            "the cost has no sharp elbow there; try a wider range, or choose k by its use",
             stacklevel=3,
         )
     return Choice(best_k, stands_out, columns, model)
