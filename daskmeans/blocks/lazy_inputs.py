@@ -48,7 +48,10 @@ def _node(graph: Graph, key: Any) -> Node:
 
 
 def _is_held(graph: Graph, key: Any) -> bool:
-    value = graph.get(_resolve(graph, key))
+    key = _resolve(graph, key)
+    if key not in graph:  # `dask.optimize` drops the futures of a persisted array
+        return True
+    value = graph[key]
     return isinstance(value, DataNode | np.ndarray) or is_instance(value, "distributed", "Future")
 
 

@@ -49,7 +49,6 @@ def test_fits_inside_tasks_that_fill_every_thread(cluster):
         np.testing.assert_allclose(task.result(timeout=90), fit(ROWS, True), rtol=1e-12)
 
 
-@pytest.mark.xfail(strict=True, reason="`_is_held` misses futures that `dask.optimize` drops")
 def test_a_persisted_input_is_not_held_twice(cluster):
     cluster.scale(1)
     X = da.random.default_rng(0).random((40_000, 32), chunks=(5000, 32)).persist()
