@@ -172,7 +172,7 @@ def choose_k(flags: Flags, progress: Progress) -> dict[str, Any]:
         job_of(flags),
         settings_of(flags),
         progress,
-        ks=flags["ks"] or range(2, 21),
+        ks=range(2, 21) if flags["ks"] is None else flags["ks"],
         criterion=flags["criterion"] or "calinski-harabasz",
         model_path=flags["model"],
         report_path=flags["report"],

@@ -7,7 +7,7 @@ from daskmeans import KMeans, load_model, open_data
 
 
 def test_it_finds_the_groups_and_writes_their_model(shops, summary):
-    result = summary("choose-k shops.csv -k 2..6 --model m.npz --report r.html")
+    result = summary("choose-k shops.csv --exclude code -k 2..6 --model m.npz --report r.html")
     assert (result["best_k"], result["stands_out"]) == (3, True)
     assert [row["k"] for row in result["table"]] == [2, 3, 4, 5, 6]
     assert result["table"][1]["inertia"] == pytest.approx(result["inertia"])
@@ -16,14 +16,14 @@ def test_it_finds_the_groups_and_writes_their_model(shops, summary):
 
 
 def test_it_prints_a_table_and_says_when_no_k_stands_out(shops, run):
-    result = run("choose-k shops.csv -k 5,6,8 --criterion silhouette")
+    result = run("choose-k shops.csv --exclude code -k 5,6,8 --criterion silhouette")
     assert result.stdout.split()[:5] == ["k", "inertia", "calinski-harabasz", "elbow", "silhouette"]
     assert "no k from 5 to 8 stands out" in result.stderr
 
 
 @pytest.mark.parametrize("ks", ["3", "2-9", "9..2", "1..4", "2..999"])
 def test_bad_ranges(shops, run, ks):
-    assert "Traceback" not in run(f"choose-k shops.csv -k {ks} --model m.npz", 2).stderr
+    assert "Traceback" not in run(f"choose-k shops.csv --exclude code -k {ks} --model m.npz", 2).stderr
     assert not Path("m.npz").exists()
 
 
