@@ -37,6 +37,7 @@ _BATCH = 1024  # rows that go through all three stages together, while they are 
 _PROBES = 128  # rows whose bounds stand for the block's when a pass is planned
 _LOADING = 30.0  # reading a row into a tile costs as much as scoring this many centres
 _ONE_GAP = 24  # and so does one float64 gap
+_NET_SHARE = 0.7  # of a full scan's cost; the fresh bounds that it leaves repay the rest
 _SKETCHING = 1000  # making and trying a sketch costs as much as scanning this many rows
 _NO_BOUNDS = np.empty(0, np.float32)
 _NO_CENTERS = np.empty(0, np.uint32)
@@ -153,7 +154,7 @@ def _plan(
         for i in range(0, len(upper), stride):
             failing += not lower[i] - upper[i] > drift[order[k - 1 - count]]
         at_risk = max(at_risk, failing)
-        cost = failing * scan_cost + (at_risk * (_LOADING + count) if count else 0.0)
+        cost = failing * scan_cost * _NET_SHARE + (at_risk * (_LOADING + count) if count else 0.0)
         if cost < best_cost:
             best_cost, best_count = cost, count
         count += max(GROUP, count // (2 * GROUP) * GROUP)

@@ -28,7 +28,8 @@ class AnchoredSums:
     weights: np.ndarray
 
     def __add__(self, other: AnchoredSums) -> AnchoredSums:
-        anchors, sums = self.anchors.copy(), self.sums.copy()
+        adopts = other.weights[self.weights == 0].any() or not self.anchors.flags.writeable
+        anchors, sums = self.anchors.copy() if adopts else self.anchors, self.sums.copy()
         theirs = (
             np.require(a, requirements="W") for a in (other.anchors, other.sums, other.weights)
         )
@@ -206,7 +207,7 @@ def _merge(
 ) -> None:
     for c in range(len(weights)):
         for f in range(sums.shape[1]):
-            if weights[c] == 0:
+            if weights[c] == 0 and other_weights[c] > 0:
                 anchors[c, f] = other_anchors[c, f]
             sums[c, f] += other_sums[c, f] + other_weights[c] * (
                 other_anchors[c, f] - anchors[c, f]

@@ -23,7 +23,9 @@ def test_it_prints_a_table_and_says_when_no_k_stands_out(shops, run):
 
 @pytest.mark.parametrize("ks", ["3", "2-9", "9..2", "1..4", "2..999"])
 def test_bad_ranges(shops, run, ks):
-    assert "Traceback" not in run(f"choose-k shops.csv --exclude code -k {ks} --model m.npz", 2).stderr
+    assert (
+        "Traceback" not in run(f"choose-k shops.csv --exclude code -k {ks} --model m.npz", 2).stderr
+    )
     assert not Path("m.npz").exists()
 
 
