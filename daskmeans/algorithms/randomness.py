@@ -24,7 +24,8 @@ class Seed:
         return np.random.default_rng(self.key)
 
     def uniforms(self, block: Block) -> np.ndarray:
-        return uniforms(self.key, block.row_numbers())
+        consecutive = range(block.start, block.start + len(block))
+        return uniforms(self.key, consecutive if block.numbers is None else block.numbers)
 
     def race(self, block: Block, rates: np.ndarray) -> np.ndarray:
         """Keys whose lowest are a draw without replacement, in proportion to `rates`.

@@ -76,8 +76,10 @@ def draw(block: Block, importance: Importance, size: int, seed: Seed) -> Block:
     """This block's part of a sample of about `size` rows. It may itself be such a sample."""
     labels, gaps = importance.centers.assign(block.rows)
     costs = importance.metric.costs(gaps)
-    by_cost = costs / importance.total_cost if importance.total_cost > 0 else 2.0 * (costs > 0)
-    chances = block.weighted(by_cost + importance.cluster_shares[labels]) * (size / 2)
+    chances = costs / importance.total_cost if importance.total_cost > 0 else 2.0 * (costs > 0)
+    chances += importance.cluster_shares.take(labels)
+    chances = block.weighted(chances)
+    chances *= size / 2
     kept = np.flatnonzero(seed.uniforms(block) < chances)
     sample = block.take(kept)
     return sample.reweighted(sample.row_weights() / np.minimum(chances[kept], 1))

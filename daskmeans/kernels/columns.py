@@ -9,6 +9,8 @@ import numpy as np
 from daskmeans.kernels.jit import kernel
 from daskmeans.kernels.rows import NO_WEIGHTS, Rows, is_sparse, read_only, with_values
 
+_FOLD = 32
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -38,7 +40,7 @@ def column_moments(rows: Rows, weights: np.ndarray | None, *, gaps: bool = False
     with np.errstate(all="ignore"):
         if is_sparse(rows):
             return _sparse_moments(rows, np.ones(n) if weights is None else weights, total, gaps)
-        anchor, (sums, squares, reach) = np.zeros(d), np.zeros((3, d))
+        anchor = np.zeros(d)
         counted = rows if weights is None or weights.all() else rows[weights > 0]
         if len(counted):  # sums about a typical value, so that a large offset does not cancel
             anchor[:] = np.sort(counted[:: -(-len(counted) // 9)], axis=0)[
@@ -50,9 +52,24 @@ def column_moments(rows: Rows, weights: np.ndarray | None, *, gaps: bool = False
             for f in np.flatnonzero(np.isnan(anchor)):
                 anchor[f] = np.nan_to_num(np.fmin.reduce(counted[:, f]))
             rows = read_only(np.where(absent, anchor.astype(rows.dtype), rows))
-        _add_up(rows, NO_WEIGHTS if weights is None else weights, anchor, sums, squares, reach)
+        sums, squares, reach = _about_anchor(rows, weights, anchor)
         offset = sums / np.where(total > 0, total, 1)
-        return Moments(total, anchor + offset, np.maximum(squares - sums * offset, 0), reach.max())
+        return Moments(total, anchor + offset, np.maximum(squares - sums * offset, 0), reach)
+
+
+def _about_anchor(
+    rows: np.ndarray, weights: np.ndarray | None, anchor: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The sums of the deviations and of their squares, and about the largest deviation."""
+    n, d = rows.shape
+    # Short rows are taken several as one, or the loop over features would not fill a vector.
+    fold = _FOLD if weights is None and d < 64 else 1
+    anchors, totals, whole = np.tile(anchor, fold), np.zeros((3, fold * d)), n - n % fold
+    weights = NO_WEIGHTS if weights is None else weights
+    _add_up(rows[:whole].reshape(-1, fold * d), weights, anchors, *totals)
+    _add_up(rows[whole:], weights, anchors, *totals)
+    sums, squares = totals[:2].reshape(2, fold, d).sum(axis=1)
+    return sums, squares, totals[2].max()
 
 
 def _sparse_moments(rows: Rows, weights: np.ndarray, total: np.ndarray, gaps: bool) -> Moments:

@@ -55,9 +55,9 @@ def kernel(*, reorder: bool = False) -> Callable[[Callable], Callable]:
 
         @wraps(function)
         def call(*args: Any) -> Any:
-            kinds = tuple([_kind(arg) for arg in args])
-            if kinds in compiled:
-                return compiled[kinds](*args)
+            kinds = _kinds(args)
+            if known := compiled.get(kinds):
+                return known(*args)
             variant = _named_for(function, kinds)
             try:
                 dispatcher = compiled.setdefault(kinds, njit(cache=True, **options)(variant))
@@ -74,8 +74,13 @@ def kernel(*, reorder: bool = False) -> Callable[[Callable], Callable]:
     return decorate
 
 
-def _kind(arg: Any) -> Any:
-    return (arg.dtype.char, arg.flags.num & _TYPE_FLAGS) if type(arg) is np.ndarray else type(arg)
+def _kinds(args: tuple) -> tuple:
+    return tuple(
+        [
+            (a.dtype.char, a.flags.num & _TYPE_FLAGS) if type(a) is np.ndarray else type(a)
+            for a in args
+        ]
+    )
 
 
 _TYPE_FLAGS = 0x0001 | 0x0400  # C-contiguous and writeable: both are part of an array's Numba type

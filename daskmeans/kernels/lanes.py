@@ -9,9 +9,11 @@ keep their bits in the same type, which costs nothing, and `load` and `store` ta
 """
 
 import platform
+import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -22,11 +24,21 @@ from daskmeans.kernels.jit import CPU_FEATURES, intrinsic
 _ARM = platform.machine().lower() in ("arm64", "aarch64")  # half as wide as AVX, but 32 registers
 WIDTH = 64 if "+avx512f" in CPU_FEATURES else 16 if "+avx" in CPU_FEATURES or _ARM else 8
 HAS_PAIR_PRODUCTS = "+avx2" in CPU_FEATURES  # one instruction multiplies and adds int16 pairs
+# Bytes then go at twice the rate of int16, unless VNNI has doubled that already.
+BYTES_ARE_FASTER = HAS_PAIR_PRODUCTS and not re.search(r"\+avx(512)?vnni", CPU_FEATURES)
 
 I32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(I32, WIDTH)
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * WIDTH)
+_BYTES = ir.VectorType(ir.IntType(8), 4 * WIDTH)
+
+
+def new_tile(length: int) -> np.ndarray:
+    """A tile that starts on a cache line."""
+    buffer = np.empty(length * WIDTH + 16, np.float32)
+    skip = -(buffer.__array_interface__["data"][0] // 4) % 16
+    return buffer[skip : skip + length * WIDTH].reshape(length, WIDTH)
 
 
 class Lanes(types.Type):
@@ -91,10 +103,46 @@ def _lowest_bit(builder: Any, mask: Any) -> Any:
     return call_llvm(builder, "llvm.cttz.i64", mask.type, [mask, cgutils.false_bit])
 
 
-def _pack_pairs(builder: Any, low: Any, high: Any) -> Any:
-    low = builder.and_(builder.bitcast(low, _INTS), _INTS([0xFFFF] * WIDTH))
-    high = builder.shl(builder.bitcast(high, _INTS), _INTS([16] * WIDTH))
-    return builder.bitcast(builder.or_(low, high), _FLOATS)
+def _on_integers(build: Callable) -> Any:
+    """An operation on two `Lanes` whose bits are int32."""
+
+    def on_floats(builder: Any, a: Any, b: Any) -> Any:
+        result = build(builder, builder.bitcast(a, _INTS), builder.bitcast(b, _INTS))
+        return builder.bitcast(result, _FLOATS)
+
+    return _operation(lanes(lanes, lanes), on_floats)
+
+
+def _integer_math(name: str) -> Callable:
+    return lambda builder, *args: call_llvm(builder, f"llvm.{name}.v{WIDTH}i32", _INTS, args)
+
+
+def _packer(bits: int) -> Callable:
+    def pack(builder: Any, low: Any, high: Any) -> Any:
+        low = builder.and_(low, _INTS([2**bits - 1] * WIDTH))
+        return builder.or_(low, builder.shl(high, _INTS([bits] * WIDTH)))
+
+    return pack
+
+
+def _add_byte_products(builder: Any, unsigned: Any, signed: Any, totals: Any) -> Any:
+    if not HAS_PAIR_PRODUCTS:
+        return totals  # never reached: no screen of bytes is made for such a CPU
+    a, b = builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES)
+    register = ir.VectorType(ir.IntType(16), 16)
+    parts = [
+        call_llvm(
+            builder,
+            "llvm.x86.avx2.pmadd.ub.sw",
+            register,
+            [shuffle(builder, v, v, [*range(at, at + 32)]) for v in (a, b)],
+        )
+        for at in range(0, _BYTES.count, 32)
+    ]
+    while len(parts) > 1:
+        both = [*range(2 * parts[0].type.count)]
+        parts = [shuffle(builder, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
+    return builder.bitcast(builder.add(builder.bitcast(totals, _SHORTS), parts[0]), _FLOATS)
 
 
 def _add_pair_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
@@ -120,9 +168,25 @@ where_less = _operation(lanes(lanes, lanes, lanes, lanes), _where_less)
 not_above = _operation(types.int64(lanes, lanes), _not_above)
 differ = _operation(types.int64(lanes, lanes), _differ)  # a bit for each lane of integers
 lowest_bit = _operation(types.int64(types.int64), _lowest_bit)
-# The low 16 bits of two lanes, side by side as a pair of int16.
-pack_pairs = _operation(lanes(lanes, lanes), _pack_pairs)
+splat_integer = _operation(
+    lanes(types.int32),
+    lambda builder, scalar: builder.bitcast(broadcast(builder, scalar, WIDTH), _FLOATS),
+)
+integer_add = _on_integers(ir.IRBuilder.add)
+integer_min = _on_integers(_integer_math("smin"))
+integer_max = _on_integers(_integer_math("smax"))
+bit_and = _on_integers(ir.IRBuilder.and_)
+bit_or = _on_integers(ir.IRBuilder.or_)
+# All bits set in the lanes whose integers differ.
+where_unequal = _on_integers(
+    lambda builder, a, b: builder.sext(builder.icmp_signed("!=", a, b), _INTS)
+)
+# The low 8 or 16 bits of the first, with the second above them.
+pack_bytes, pack_pairs = _on_integers(_packer(8)), _on_integers(_packer(16))
+# Each lane is two int16. Their products with the other lane's two are added to an int32.
 add_pair_products = _operation(lanes(lanes, lanes, lanes), _add_pair_products)
+# Each lane is four bytes. Two products are added to each of two int16, which wrap around.
+add_byte_products = _operation(lanes(lanes, lanes, lanes), _add_byte_products)
 integers_to_floats = _operation(
     lanes(lanes), lambda builder, a: builder.sitofp(builder.bitcast(a, _INTS), _FLOATS)
 )
@@ -147,6 +211,17 @@ def store(_: Any, tile: Any, row: Any, value: Any) -> Any:
         builder.store(args[2], _row_pointer(context, builder, signature, args), align=4)
 
     return types.void(tile, types.intp, lanes), emit
+
+
+@intrinsic
+def splat_at(_: Any, values: Any, index: Any) -> Any:
+    """One value of a C-contiguous float32 array, by its flat index, in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return broadcast(builder, builder.load(builder.gep(data, [args[1]], inbounds=True)), WIDTH)
+
+    return lanes(values, types.intp), emit
 
 
 @intrinsic

@@ -6,11 +6,7 @@ centres usually drift far more than the rest and would spoil every bound. Those 
 instead, so that the lower bounds pay only for the slow ones. New centres count as the fastest.
 """
 
-from __future__ import annotations
-
 import math
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -28,104 +24,20 @@ from daskmeans.kernels.lanes import (
     subtract,
     where_less,
 )
-from daskmeans.kernels.rows import read_only
-from daskmeans.kernels.scan import DOWN, GROUP, UP, new_tile, scan
-from daskmeans.kernels.screen import MANHATTAN, Screen, make_screen
-from daskmeans.kernels.sketch import make_sketch, sketch_cost
+from daskmeans.kernels.ranking import DOWN, UP, Found
+from daskmeans.kernels.scan import scan
+from daskmeans.kernels.scoring import GROUP
+from daskmeans.kernels.screen import MANHATTAN, Screen
 
-_BATCH = 1024  # rows that go through all three stages together, while they are in cache
+BATCH = 1024  # rows that go through all three stages together, while they are in cache
+LOADING = 30.0  # reading a row into a tile costs as much as scoring this many centres
+ONE_GAP = 24  # and so does one float64 gap
 _PROBES = 128  # rows whose bounds stand for the block's when a pass is planned
-_LOADING = 30.0  # reading a row into a tile costs as much as scoring this many centres
-_ONE_GAP = 24  # and so does one float64 gap
 _NET_SHARE = 0.7  # of a full scan's cost; the fresh bounds that it leaves repay the rest
-_SKETCHING = 1000  # making and trying a sketch costs as much as scanning this many rows
-_NO_BOUNDS = np.empty(0, np.float32)
-_NO_CENTERS = np.empty(0, np.uint32)
-
-
-class Bounds:
-    """The labels of a block's rows, and what is known of their distances, for some centres."""
-
-    def __init__(self, n_rows: int, *, keep: bool = True) -> None:
-        padded = n_rows + -n_rows % WIDTH
-        self._labels = np.empty(padded, np.int32)
-        self._upper, self._lower = np.empty((2, padded if keep else 0), np.float32)
-        self._labels[n_rows:] = self._upper[n_rows:] = self._lower[n_rows:] = 0
-        self.labels, self.upper, self.lower = (
-            a[:n_rows] for a in (self._labels, self._upper, self._lower)
-        )
-        self.centers: np.ndarray | None = None
-        self.scale = math.nan
-        self.n_scanned = 0  # rows that the last update compared with every centre
-        self.n_tied = 0  # rows that are equally near to two centres
-        self.n_gaps = 0  # taken in float64 to settle the scanned rows
-        self._scratch: tuple[np.ndarray, ...] = ()
-
-    def update(self, rows: np.ndarray, screens: Screens, *, tight: bool = False) -> None:
-        """`tight` asks for lower bounds that are near the distance to the second centre."""
-        centers, screen = screens.centers, screens.plain
-        k, drift, order = len(centers), _NO_BOUNDS, None
-        if self.centers is not None and self.scale == screen.scale:
-            drift = np.empty(max(k, len(self.centers)), np.float32)
-            _measure_drift(self.centers, centers, screen, drift)
-            order = drift[:k].argsort()
-
-        def plan(scan_cost: float) -> tuple[np.ndarray, float, float]:
-            if order is None:
-                return _NO_CENTERS, 0.0, scan_cost
-            fast = np.empty(k + GROUP, np.uint32)
-            count, slow, cost = _plan(self.upper, self.lower, drift, order, scan_cost, fast)
-            return fast[:count], slow, cost
-
-        (fast, slow, cost), full = plan(_LOADING + k), screen
-        if not tight and cost * len(rows) > _SKETCHING * k and (sketch := screens.sketch(rows)):
-            full, (fast, slow, cost) = sketch[0], plan(sketch[1])
-        self._run(rows, centers, screen, full, drift, fast, slow)
-
-    def _run(self, rows: np.ndarray, centers: np.ndarray, screen: Screen, *plan: Any) -> None:
-        self.centers = None  # the bounds are for no centres until the kernel is through
-        work = len(screen.origin) + 1 + len(centers) + GROUP
-        if not self._scratch or len(self._scratch[0]) < work:
-            found = new_tile(3 * _BATCH // WIDTH).reshape(3, _BATCH)
-            picks = np.empty(_BATCH + WIDTH, np.intp)
-            self._scratch = new_tile(work), np.empty((3, WIDTH)), found, picks
-        state = self._labels, self._upper, self._lower, *self._scratch
-        self.n_scanned, self.n_tied, self.n_gaps = _assign(
-            rows, centers, _every_center(len(centers)), screen, *plan, *state
-        )
-        self.centers, self.scale = centers, screen.scale
-
-
-class Screens:
-    """The screens of some centres, for rows of one dtype."""
-
-    def __init__(self, centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> None:
-        self.centers, self.plain = centers, make_screen(centers, dtype, manhattan)
-        self._sketch: list[tuple[Screen, float] | None] = []
-
-    def sketch(self, rows: np.ndarray) -> tuple[Screen, float] | None:
-        """A sketch and what a row costs with it, if a trial on a few rows shows that it pays."""
-        if not self._sketch:
-            self._sketch.append(self._try_sketch(read_only(rows[:: len(rows) // 32 + 1])))
-        return self._sketch[0]
-
-    def _try_sketch(self, rows: np.ndarray) -> tuple[Screen, float] | None:
-        cost, most = sketch_cost(*self.centers.shape), 0.8 * len(self.centers)
-        if cost + 3 * _ONE_GAP > most or (sketch := make_sketch(self.centers, self.plain)) is None:
-            return None
-        trial = Bounds(len(rows), keep=False)
-        trial._run(rows, self.centers, self.plain, sketch, _NO_BOUNDS, _NO_CENTERS, 0.0)
-        cost += _ONE_GAP * trial.n_gaps / (len(rows) + -len(rows) % WIDTH)
-        return (sketch, _LOADING + cost) if cost < most else None
-
-
-@lru_cache(maxsize=64)
-def _every_center(k: int) -> np.ndarray:
-    return np.minimum(np.arange(k + -k % GROUP), k).astype(np.uint32)
 
 
 @kernel()
-def _measure_drift(old: np.ndarray, new: np.ndarray, screen: Screen, drift: np.ndarray) -> None:
+def measure_drift(old: np.ndarray, new: np.ndarray, screen: Screen, drift: np.ndarray) -> None:
     manhattan = screen.mode == MANHATTAN
     for c in range(len(drift)):
         drift[c] = np.inf  # stands for a centre that was added or removed
@@ -135,7 +47,7 @@ def _measure_drift(old: np.ndarray, new: np.ndarray, screen: Screen, drift: np.n
 
 
 @kernel()
-def _plan(
+def plan_pass(
     upper: np.ndarray,
     lower: np.ndarray,
     drift: np.ndarray,
@@ -154,7 +66,7 @@ def _plan(
         for i in range(0, len(upper), stride):
             failing += not lower[i] - upper[i] > drift[order[k - 1 - count]]
         at_risk = max(at_risk, failing)
-        cost = failing * scan_cost * _NET_SHARE + (at_risk * (_LOADING + count) if count else 0.0)
+        cost = failing * scan_cost * _NET_SHARE + (at_risk * (LOADING + count) if count else 0.0)
         if cost < best_cost:
             best_cost, best_count = cost, count
         count += max(GROUP, count // (2 * GROUP) * GROUP)
@@ -164,7 +76,7 @@ def _plan(
 
 
 @kernel()
-def _assign(
+def assign(
     rows: np.ndarray,
     centers: np.ndarray,
     every: np.ndarray,
@@ -178,17 +90,17 @@ def _assign(
     lower: np.ndarray,
     work: np.ndarray,
     exact: np.ndarray,
-    found: np.ndarray,
+    found: Found,
     picks: np.ndarray,
 ) -> tuple[int, int, int]:
-    """`screen` scores the fast centres. `full`, which may be a sketch, scores all."""
+    """`screen` scores the fast centres. `full`, which may be a rough one, scores all."""
     k, manhattan = len(centers), screen.mode == MANHATTAN
     most_drift = slow if len(fast) == 0 else drift[fast[0]]
     n_scanned = n_tied = n_gaps = n_tightened = n_spared = 0
     # Unsigned indices spare each access Numba's check for negative ones, and sums of comparisons
     # spare the CPU branches that it could not predict.
-    for first in range(0, len(rows), _BATCH):
-        last, count = min(first + _BATCH, len(rows)), np.int64(0)
+    for first in range(0, len(rows), BATCH):
+        last, count = min(first + BATCH, len(rows)), np.int64(0)
         if len(drift):
             for t in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
                 near = multiply(add(load(upper, t), look_up(drift, labels, t)), splat(UP))
@@ -214,16 +126,17 @@ def _assign(
             suspects, count = count, 0
             for j in range(np.uint64(suspects)):
                 i = np.uint64(picks[j])
-                others = found[np.uint64(1 + (fast[np.uint32(found[0, j])] == labels[i])), j]
-                lower[i] = min(lower[i], others)
+                to_nearest, to_others = found.nearest[j], found.others[j]
+                is_own = fast[np.uint32(found.places[j])] == labels[i]
+                lower[i] = min(lower[i], to_others if is_own else to_nearest)
                 picks[np.uint64(count)] = i
                 count += upper[i] >= lower[i]
 
         # The true distance to a row's own centre may save it a scan. Try, while that pays.
         if (
             len(drift)
-            and k > 2 * _ONE_GAP
-            and n_spared * (k + _LOADING) >= (n_tightened - 256) * _ONE_GAP
+            and k > 2 * ONE_GAP
+            and n_spared * (k + LOADING) >= (n_tightened - 256) * ONE_GAP
         ):
             suspects, count = count, 0
             for j in range(np.uint64(suspects)):
@@ -242,9 +155,15 @@ def _assign(
             tied, gaps = scan(rows, picks, count, centers, every, full, settle, work, exact, found)
             n_tied, n_gaps = n_tied + tied, n_gaps + gaps
         n_scanned += count
-        for j in range(np.uint64(count)):
-            i = np.uint64(picks[j])
-            labels[i] = found[0, j]
+        whole_tiles = count // WIDTH if count == last - first else 0
+        for t in range(whole_tiles):
+            store(labels, first // WIDTH + t, load(found.places, t))
             if len(upper):
-                upper[i], lower[i] = found[1, j], found[2, j]
+                store(upper, first // WIDTH + t, load(found.nearest, t))
+                store(lower, first // WIDTH + t, load(found.others, t))
+        for j in range(np.uint64(whole_tiles * WIDTH), np.uint64(count)):
+            i = np.uint64(picks[j])
+            labels[i] = found.places[j]
+            if len(upper):
+                upper[i], lower[i] = found.nearest[j], found.others[j]
     return n_scanned, n_tied, n_gaps

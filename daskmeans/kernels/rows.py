@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from daskmeans.kernels.layout import copy_into_rows, is_by_columns
+
 Rows = Any  # a read-only, C-contiguous 2-d array of a real dtype, or a float64 CSR array
 
 
 def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """Numba compiles twice for an array that is writeable in one call and not in the next."""
-    view = np.require(array, dtype, ["C", "A", "E"]).view()
-    view.flags.writeable = False
+    view = np.asarray(array, dtype, "C")
+    view = view.view() if view.flags.aligned else view.copy()
+    view.setflags(write=False)
     return view
 
 
@@ -41,6 +44,10 @@ def as_rows(values: Any) -> Rows:
         return read_only(values.view(np.uint8))
     if dtype.kind == "f":  # Numba has neither float16 nor long double
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    if values.dtype == dtype and is_by_columns(values):  # as a table's values usually are
+        rows = np.empty(values.shape, dtype)
+        copy_into_rows(values, rows)
+        values = rows
     return read_only(values, dtype)
 
 

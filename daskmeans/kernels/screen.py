@@ -15,7 +15,7 @@ from daskmeans.kernels.lanes import HAS_PAIR_PRODUCTS
 from daskmeans.kernels.row_loads import SIDE
 from daskmeans.kernels.transpose import fits_float32
 
-FLOAT, INTEGER, MANHATTAN = range(3)
+FLOAT, INTEGER, BYTES, MANHATTAN = range(4)
 INTEGER_LENGTH = 32000.0  # vectors of this length fit int16, and their dot products int32
 TINY = 1e-30  # above all that underflow can lose
 
@@ -29,9 +29,9 @@ class Screen(NamedTuple):
     mode: int
     origin: np.ndarray
     scale: float
-    panel: np.ndarray  # FLOAT: -2c. INTEGER: int16 pairs of c. MANHATTAN: c.
+    panel: np.ndarray  # FLOAT: -2c. INTEGER: int16 pairs of c. BYTES: bytes of c. MANHATTAN: c.
     offsets: np.ndarray  # the part of a score that depends on the centre alone
-    steps: np.ndarray  # INTEGER: -2 times what one unit of the centre's integers stands for
+    steps: np.ndarray  # -2 times what one unit of the centre's integers stands for
     error: float
     floor: float
     basis: np.ndarray  # if not empty, rows and centres are scored by their sketches
@@ -52,9 +52,13 @@ def make_screen(centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> Screen
     # In coarse steps, because bounds from an earlier pass hold only while the scale stays.
     limit = 120 if narrow else 1000
     scale = 2.0 ** -max(-limit, min(limit, 8 * round(math.frexp(reach)[1] / 8)))
-    error = (3 * d + 16) * 2.0**-24 + (integer_error(d) if mode == INTEGER else 0)
+    error = float_error(d) + (integer_error(d) if mode == INTEGER else 0)
     usable = reach * scale < 1e9 and error < 0.125
     return lay_out(centers, mode, origin, scale, error, TINY if usable else math.inf)
+
+
+def float_error(d: int) -> float:
+    return (3 * d + 16) * 2.0**-24
 
 
 def integer_error(d: int) -> float:

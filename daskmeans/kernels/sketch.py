@@ -6,11 +6,22 @@ bounds, as every screen does. They give no upper bound, so each row needs a few 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from daskmeans.kernels.direct import all_gaps
-from daskmeans.kernels.jit import kernel
+from daskmeans.kernels.jit import helper, kernel
+from daskmeans.kernels.lanes import (
+    add,
+    load,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+    subtract,
+    where_less,
+)
 from daskmeans.kernels.rows import read_only
 from daskmeans.kernels.screen import INTEGER, Screen, integer_error, lay_out
 
@@ -45,6 +56,21 @@ def make_sketch(centers: np.ndarray, plain: Screen) -> Screen | None:
     sketches[:, -1] = np.sqrt(left + 1e-5 * sizes)  # float32 made the basis a little oblique
     screen = lay_out(read_only(sketches), INTEGER, np.zeros(LENGTH), 1.0, error, plain.floor)
     return screen._replace(origin=plain.origin, scale=plain.scale, basis=basis)
+
+
+@helper()
+def finish_sketch(work: np.ndarray, at: int, length: int, size: Any, error: float) -> Any:
+    """Make a tile of the coordinates at `at` and the length that they leave. Returns its sizes."""
+    covered = splat(0)
+    for f in range(length - 1):
+        coordinate = load(work, at + f)
+        covered = multiply_add(coordinate, coordinate, covered)
+        store(work, f, coordinate)
+    left = multiply_add(
+        size, splat(error), where_less(covered, size, subtract(size, covered), splat(0))
+    )
+    store(work, length - 1, square_root(left))
+    return add(covered, left)
 
 
 def _sizes(points: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from daskmeans.kernels.direct import gap, prefetch_row
 from daskmeans.kernels.jit import kernel
 from daskmeans.kernels.lanes import WIDTH, differ, load, lowest_bit
-from daskmeans.kernels.rows import NO_WEIGHTS
+from daskmeans.kernels.rows import NO_WEIGHTS, read_only
 
 _COUNT, _MEMBERS, _WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(6)
 _BATCH = 1024
@@ -30,20 +30,17 @@ class AnchoredSums:
     def __add__(self, other: AnchoredSums) -> AnchoredSums:
         adopts = other.weights[self.weights == 0].any() or not self.anchors.flags.writeable
         anchors, sums = self.anchors.copy() if adopts else self.anchors, self.sums.copy()
-        theirs = (
-            np.require(a, requirements="W") for a in (other.anchors, other.sums, other.weights)
-        )
-        _merge(anchors, sums, self.weights.copy(), *theirs)
+        _merge(anchors, sums, self.weights.copy(), *other._arrays())
         return AnchoredSums(anchors, sums, self.weights + other.weights)
 
     def means(self, otherwise: np.ndarray) -> np.ndarray:
         """Each cluster's mean, or its row of `otherwise` if it has no weight."""
         means = np.array(otherwise, order="C")
-        _means(
-            *(np.require(a, requirements="W") for a in (self.anchors, self.sums, self.weights)),
-            means,
-        )
+        _means(*self._arrays(), means)
         return means
+
+    def _arrays(self) -> list[np.ndarray]:
+        return [read_only(a) for a in (self.anchors, self.sums, self.weights)]
 
 
 class Ledger:

@@ -60,7 +60,7 @@ def load_square(
                 values = read_values(builder, rows.data, start, dtype, mask, kind)
                 values = builder.fmul(builder.fsub(values, shift), factor)
                 vectors.append(values if fits_float32(dtype) else builder.fptrunc(values, FLOATS))
-            for f, vector in enumerate(_transposed(builder, vectors)):
+            for f, vector in enumerate(transposed(builder, vectors)):
                 offset = builder.add(builder.mul(builder.add(feature, word(f)), word(WIDTH)), lane)
                 builder.store(vector, pointer(tile, offset, FLOATS), align=4)
 
@@ -75,7 +75,7 @@ def load_square(
     return types.void(tile, index, index, rows, picks, index, origin, types.float64), emit
 
 
-def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+def transposed(builder: Any, vectors: list[Any]) -> list[Any]:
     """Three rounds of the cheap in-register shuffles that x86 and Arm both have."""
     pairs = [
         shuffle(builder, vectors[i], vectors[i + 1], order)

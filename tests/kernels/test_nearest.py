@@ -31,7 +31,8 @@ def follow(rows, points, passes, geometry="squared", weights=None, disturb=None)
         for c in np.unique(labels[w > 0]):
             members = rows[labels == c].astype(np.longdouble)
             expected = np.average(members, axis=0, weights=w[labels == c]).astype(float)
-            np.testing.assert_allclose(means[c], expected, 1e-14, 1e-11 * np.ptp(members))
+            reach = np.ptp(members) + 0.01 * abs(points[c] - expected).max()  # a step rounds too
+            np.testing.assert_allclose(means[c], expected, 1e-14, 1e-11 * reach)
         points = means if disturb is None else disturb(means)
     return memo
 

@@ -80,3 +80,15 @@ def test_swap_prices_equal_the_change_in_cost(manhattan):
         swapped = [*{0, 1, 2, 3} - {medoid}, 201 - BATCH + candidate]
         change = weights @ (distances[:, swapped].min(1) - near)
         assert prices[medoid, candidate] == pytest.approx(change, abs=1e-3)
+
+
+@pytest.mark.parametrize("numbers", [range(0), range(5), range(2**40, 2**40 + 99)])
+def test_uniforms_are_split_mix_at_the_rows_numbers(numbers):
+    def split_mix(z):
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+            z = (z ^ z >> shift) * factor % 2**64
+        return ((z ^ z >> 31) // 2**12 + 0.5) / 2**52
+
+    key = 2**64 - 3
+    expected = [split_mix((key + i * 0x9E3779B97F4A7C15) % 2**64) for i in numbers]
+    assert uniforms(key, numbers).tolist() == uniforms(key, np.array(numbers)).tolist() == expected
