@@ -156,17 +156,28 @@ def _unique_name() -> str:
 
 
 @dataclass(frozen=True)
+class _Placed:
+    part: Part
+    first_row: int
+
+    def __dask_tokenize__(self) -> int:
+        return (
+            self.first_row
+        )  # the reader's token is unique, and hashing a part takes a millisecond
+
+
+@dataclass(frozen=True)
 class _FrameReader:
     name: str
     columns: tuple[str, ...]
     index: tuple[str, ...]
     weighted: bool
 
-    def __call__(self, part: Part, first_row: int) -> pd.DataFrame:
+    def __call__(self, placed: _Placed) -> pd.DataFrame:
         import pandas as pd
 
-        batch = part.read(with_kept=bool(self.index))
-        index = pd.RangeIndex(first_row, first_row + part.n_rows)
+        batch = placed.part.read(with_kept=bool(self.index))
+        index = pd.RangeIndex(placed.first_row, placed.first_row + placed.part.n_rows)
         if batch.kept is not None:
             # Arrow's types, because NumPy's would turn integers with gaps into floats.
             kept = batch.kept.select(self.index).to_pandas(types_mapper=pd.ArrowDtype)
@@ -187,15 +198,14 @@ def _as_frame(source: Source, index: tuple[str, ...], weighted: bool) -> Any:
     assert source.columns is not None
     reader = _FrameReader(_unique_name(), source.columns, index, weighted)
     starts = list(accumulate((part.n_rows for part in source.parts), initial=0))
+    parts = list(map(_Placed, source.parts, starts))
     if index:
-        meta, divisions = reader(source.parts[0], 0).iloc[:0].copy(), None
+        meta, divisions = reader(parts[0]).iloc[:0].copy(), None
     else:
         meta = pd.DataFrame(np.empty((0, source.n_features), source.dtype), None, source.columns)
         meta = meta.assign(**{reader.name: np.empty(0)}) if weighted else meta
         divisions = (*starts[:-1], starts[-1] - 1)
-    frame = dd.from_map(
-        reader, source.parts, starts[:-1], meta=meta, divisions=divisions, label="open-data"
-    )
+    frame = dd.from_map(reader, parts, meta=meta, divisions=divisions, label="open-data")
     if not weighted:
         return frame
     return frame[list(source.columns)], frame[reader.name].rename("weight")

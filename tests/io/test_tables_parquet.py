@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from daskmeans.errors import InputError, RunError
 from daskmeans.io.opening import open_source
 from daskmeans.io.source import ReadOptions
-from daskmeans.io.tables import parquet, part, reader, scratch
+from daskmeans.io.tables import parquet, reader, scratch
 
 
 def rows_of(source):
@@ -38,7 +38,6 @@ def test_any_row_groups_give_the_same_rows_in_small_parts(read, monkeypatch, row
     monkeypatch.setattr(reader, "MAX_PART_BYTES", 24 * 2000)
     monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 0)
     monkeypatch.setattr(parquet, "_MAX_BATCH_ROWS", 333)
-    monkeypatch.setattr(part, "_TILE_BYTES", 24 * 131)
     random = np.random.default_rng(0)
     values = random.integers(0, 2**30, (5000, 4))
     gaps = random.random(values.shape) < 0.1
@@ -190,3 +189,13 @@ def test_s3(s3_server):
 
     fs.pipe("bucket/text/a.csv", b"x;y\n1,5;2\n")
     assert_array_equal(rows_of(open_source("s3://bucket/text/*.csv", options)), [[1.5, 2]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_columns_with_gaps_around_a_list_column(read, dtype):
+    values = np.random.default_rng(0).random((3001, 23)).astype(dtype)
+    values[::7, [3, 20]] = np.nan
+    scalars = [pa.array(column, from_pandas=True) for column in values.T]
+    pairs = pa.FixedSizeListArray.from_arrays(values[:, 9:11].ravel(), 2)
+    columns = [*scalars[:9], pairs, *scalars[11:]]
+    assert_array_equal(rows_of(read(pa.table(columns, [f"x{i}" for i in range(22)]))), values)

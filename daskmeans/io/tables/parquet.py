@@ -17,7 +17,7 @@ from daskmeans.io.tables.files import File
 from daskmeans.io.tables.notation import Notation
 from daskmeans.io.tables.table import Column, Table, check_column_count, is_list, is_text
 
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**20
 _MAX_BATCH_ROWS = 2**15
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from daskmeans.io.source import Batch
 from daskmeans.io.tables.features import Feature
 from daskmeans.io.tables.table import Piece, is_text
-
-_TILE_BYTES = 2**19  # a transpose of this much stays in the cache
+from daskmeans.kernels.layout import copy_into_rows
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,8 @@ class Recipe:
         for are_scalars, group in groupby(self.features, lambda feature: feature.is_scalar):
             features = list(group)
             if are_scalars:
-                type_ = pa.from_numpy_dtype(out.dtype)
-                columns = [f.numbers(batch.column(f.field), type_, first_row) for f in features]
-                _transpose(columns, out[:, start : start + len(features)])
+                columns = _by_columns(batch, features, out.dtype, first_row)
+                copy_into_rows(columns, out[:, start : start + len(features)])
                 start += len(features)
                 continue
             for feature in features:
@@ -98,8 +96,13 @@ class TablePart:
         return Batch(rows, weights, pa.Table.from_batches(kept) if with_kept else None)
 
 
-def _transpose(columns: list[pa.Array], out: np.ndarray) -> None:
-    batch = pa.record_batch(columns, names=[""] * len(columns))
-    step = max(_TILE_BYTES // (len(columns) * out.itemsize), 128)
-    for start in range(0, len(out), step):
-        out[start : start + step] = batch.slice(start, step).to_tensor(null_to_nan=True).to_numpy()
+def _by_columns(
+    batch: pa.RecordBatch, features: Sequence[Feature], dtype: np.dtype, first_row: int
+) -> np.ndarray:
+    type_ = pa.from_numpy_dtype(dtype)
+    batch = batch.select([feature.field for feature in features])
+    if batch.schema.types != [type_] * len(features):
+        columns = [f.numbers(batch.column(i), type_, first_row) for i, f in enumerate(features)]
+        batch = pa.record_batch(columns, names=[""] * len(columns))
+    # Arrow would turn them into rows too, at a tenth of our speed.
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
