@@ -319,15 +319,33 @@ def test_s3(s3_server, monkeypatch):
         with pytest.raises(InputError, match=message):
             Outputs(paths, inputs=inputs, overwrite=False, storage_options=s3_server)
 
-    def broken(self, *arguments, **options):
-        raise ConnectionError("lost")
+    copy = s3fs.S3FileSystem._cp_file
 
-    with monkeypatch.context() as patch, pytest.raises(RunError, match="lost"):
-        patch.setattr(s3fs.S3FileSystem, "_cp_file", broken)
-        publish(urls[1:], [7, 7], s3_server)
+    def fail_while_copying(is_lost):
+        async def broken(self, source, target, **options):
+            if is_lost(source, target):
+                raise ConnectionError("lost")
+            await copy(self, source, target, **options)
+
+        with monkeypatch.context() as patch, pytest.raises(RunError, match="lost") as raised:
+            patch.setattr(s3fs.S3FileSystem, "_cp_file", broken)
+            publish(urls, [7, 7], s3_server)
+        return str(raised.value)
+
+    fail_while_copying(lambda source, target: source.endswith("/new/zarr.json"))
+    assert stored() == ([0, 1], [0, 1])
+    assert len(fs.ls("bucket/outputs")) == 2
+
+    # If the way back fails too, the message says where the previous output is.
+    message = fail_while_copying(lambda source, target: "/b.zarr/" in target)
+    kept = "s3://" + message.partition("its copy in ")[2].partition(" (")[0]
     with pytest.raises(FileNotFoundError):
         stored()
+    fail_while_copying(lambda source, target: "/b.zarr/" in target)
+    group = zarr.open_group(zarr_store(Files.at(kept, s3_server)), mode="r")
+    assert group["cluster"][:].tolist() == [0, 1]
 
-    publish(urls, [2, 3, 4], s3_server)
+    for _ in range(2):
+        publish(urls, [2, 3, 4], s3_server)
     assert stored() == ([2, 3, 4], [2, 3, 4])
     assert [Path(path).name for path in fs.ls("bucket/outputs")] == ["a.parquet", "b.zarr"]

@@ -14,11 +14,10 @@ from typing import IO
 from fsspec import AbstractFileSystem
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import CLAIM, Target
+from daskmeans.io.outputs.target import CLAIM, PREVIOUS, Target
 
 _AT_FDCWD = -100
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
-_PREVIOUS = "previous"
 
 
 def exchange(one: Path, other: Path) -> bool:
@@ -91,7 +90,7 @@ class LocalTarget(Target):
                 shutil.copymode(final, new)
 
     def publish(self, undo: ExitStack) -> None:
-        new, final, previous = Path(self.staged), Path(self.path), Path(self.staging, _PREVIOUS)
+        new, final, previous = Path(self.staged), Path(self.path), Path(self.staging, PREVIOUS)
         if not final.exists():
             new.rename(final)
             undo.callback(final.rename, new)
@@ -124,7 +123,7 @@ class LocalTarget(Target):
 
     def _restore(self, staging: str) -> None:
         # While "new" is there too, the switch had not happened and "previous" is whole.
-        previous = Path(staging, _PREVIOUS)
+        previous = Path(staging, PREVIOUS)
         interrupted = os.path.lexists(previous) and Path(staging, "new").exists()
         if interrupted and not Path(self.path).exists():
             previous.rename(self.path)

@@ -6,7 +6,7 @@ import posixpath
 from contextlib import ExitStack
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import CLAIM, ZARR_METADATA, Target
+from daskmeans.io.outputs.target import CLAIM, PREVIOUS, ZARR_METADATA, Target, writing
 
 # Marks a folder as ours while it has no metadata, so that the next run may replace it.
 _UNFINISHED = ".daskmeans-unfinished"
@@ -25,38 +25,59 @@ class RemoteTarget(Target):
         self.fs.rm_file(self.staging)
 
     def recover(self) -> None:
-        """Nothing is ever moved aside here."""
+        """Not here: with no locks, a run that seems dead may still be copying."""
 
     def publish(self, undo: ExitStack) -> None:
-        if self.fs.isfile(self.staged):
-            self.fs.cp_file(self.staged, self.path)
-            return
-        if self.fs.isfile(self.path):
-            self.fs.rm_file(self.path)
-        marker = f"{self.path}/{_UNFINISHED}"
-        new_paths = self.fs.find(self.staged)
-        self.prepare()  # the listing is whole only if no later run has begun to remove it
-        self.fs.pipe_file(marker, b"")
-        # Absent chunks read as fill values. So metadata goes first and comes last, and a reader
-        # finds a whole store or none.
-        for paths in reversed(_root_last(self.fs.find(self.path), self.path)):
-            if stale := [path for path in paths if path != marker]:
-                self.fs.rm(stale)
-        for paths in _root_last(new_paths, self.staged):
-            if paths:
-                copies = [self.path + path.removeprefix(self.staged) for path in paths]
-                self.fs.copy(paths, copies, on_error="raise")
-        self.fs.rm_file(marker)
+        previous = f"{self.staging}/{PREVIOUS}"
+        if self.fs.exists(self.path) and not self.fs.exists(self._marker):
+            self._copy(self.fs.find(self.path), self.path, previous)
+            undo.callback(self._switch_back, previous)
+        self._switch_to(self.staged)
 
     def remove_staging(self, staging: str) -> None:
         if self.fs.exists(claim := f"{staging}/{CLAIM}"):
             self.fs.rm_file(claim)
         self.fs.invalidate_cache()
-        if self.fs.exists(staging):
-            self.fs.rm(staging, recursive=True)
+        # While the output is half replaced, the copy of the previous one is the only whole one.
+        unwanted = f"{staging}/new" if self.fs.exists(self._marker) else staging
+        if self.fs.exists(unwanted):
+            self.fs.rm(unwanted, recursive=True)
+
+    @property
+    def _marker(self) -> str:
+        return f"{self.path}/{_UNFINISHED}"
+
+    def _switch_back(self, previous: str) -> None:
+        with writing(f"{self.name} back from its copy in {previous}"):
+            self.fs.invalidate_cache()
+            if self.fs.exists(self.claim):  # or a later run has taken over
+                self._switch_to(previous)
+
+    def _switch_to(self, source: str) -> None:
+        if self.fs.isfile(source):
+            self.fs.cp_file(source, self.path)
+            return
+        if self.fs.isfile(self.path):
+            self.fs.rm_file(self.path)
+        new_paths = self.fs.find(source)
+        self.prepare()  # the listing is whole only if no later run has begun to remove it
+        self.fs.pipe_file(self._marker, b"")
+        # Absent chunks read as fill values. So metadata goes first and comes last, and a reader
+        # finds a whole store or none.
+        for paths in reversed(_root_last(self.fs.find(self.path), self.path)):
+            if stale := [path for path in paths if path != self._marker]:
+                self.fs.rm(stale)
+        self._copy(new_paths, source, self.path)
+        self.fs.rm_file(self._marker)
+
+    def _copy(self, paths: list[str], root: str, target: str) -> None:
+        for some in filter(None, _root_last(paths, root)):
+            self.fs.copy(
+                some, [target + path.removeprefix(root) for path in some], on_error="raise"
+            )
 
     def _is_our_folder(self) -> bool:
-        return self.fs.exists(f"{self.path}/{_UNFINISHED}") or super()._is_our_folder()
+        return self.fs.exists(self._marker) or super()._is_our_folder()
 
 
 def _root_last(paths: list[str], root: str) -> list[list[str]]:

@@ -16,7 +16,7 @@ from daskmeans.errors import InputError, RunError
 from daskmeans.io.locations import redact
 
 ZARR_METADATA = "zarr.json"
-CLAIM = "claim"
+CLAIM, PREVIOUS = "claim", "previous"
 # The attribute that marks a Zarr group as ours. It lists the arrays that we put there.
 OUR_ARRAYS = "daskmeans_arrays"
 
