@@ -42,7 +42,8 @@ def fit(
         raise InputError("outlier_score=True adds a column to the labels, so it needs labels=")
     outputs = job.fit_outputs(model_path, labels_path, report_path)
     if checkpoint is not None:
-        _check_checkpoint(checkpoint, model_path, labels_path, report_path)
+        check_folder(checkpoint, job.storage_options)
+        _check_apart(checkpoint, model_path, labels_path, report_path)
     previous = None if warm_start is None else Model.load(warm_start, job.storage_options)
     settings = settings_for(given, previous)
 
@@ -50,7 +51,7 @@ def fit(
     with outputs, job.open(progress, previous.reading_schema if previous else None) as source:
         if labels_path is not None:
             check_labels_path(labels_path, source)
-        model = _train(source, settings, checkpoint, progress)
+        model = _train(job, source, settings, checkpoint, progress)
         warn_of_dominant_column(model)
         summary = summarize(model) | describe_input(source)
         if previous is not None:
@@ -74,7 +75,7 @@ def fit(
             model.save(outputs.staged(model_path), job.storage_options)
 
     if checkpoint is not None:
-        Checkpoint(checkpoint, {}).clear()
+        Checkpoint(checkpoint, {}, job.storage_options).clear()
     return summary
 
 
@@ -110,19 +111,27 @@ def warn_of_dominant_column(model: Model) -> None:
         )
 
 
-def _check_checkpoint(folder: str, *outputs: str | None) -> None:
-    check_folder(folder)
+def _check_apart(folder: str, *outputs: str | None) -> None:
     here = Path(folder).resolve()
     for path in (Path(output).resolve() for output in outputs if output):
         if path.is_relative_to(here) or here.is_relative_to(path):
             raise InputError(f"checkpoint= needs a folder of its own, apart from {path.name}")
 
 
-def _train(source: Source, settings: Settings, checkpoint: str | None, progress: Progress) -> Model:
+def _train(
+    job: Job, source: Source, settings: Settings, checkpoint: str | None, progress: Progress
+) -> Model:
     def on_pass(snapshot: Snapshot) -> None:
         progress.advance(1, f"pass {snapshot.iteration}, cost {snapshot.cost:.6g}")
 
-    return train(source, settings, callback=on_pass, checkpoint=checkpoint, on_stage=progress.stage)
+    return train(
+        source,
+        settings,
+        callback=on_pass,
+        checkpoint=checkpoint,
+        storage_options=job.storage_options,
+        on_stage=progress.stage,
+    )
 
 
 def _shifts(previous: Model, model: Model) -> np.ndarray:

@@ -71,7 +71,9 @@ class State:
         return cls(record.header["n_finished"], run("best"), run("current"))
 
 
-def open_checkpoint(folder: Any, data: Dataset, settings: Settings) -> Checkpoint:
+def open_checkpoint(
+    folder: Any, storage_options: Any, data: Dataset, settings: Settings
+) -> Checkpoint:
     parameters, arrays = settings.to_record()
     del parameters["persist"]  # it does not change the result
     if arrays:
@@ -85,4 +87,4 @@ def open_checkpoint(folder: Any, data: Dataset, settings: Settings) -> Checkpoin
         "n_features": data.blocks.n_features,
         "checksum": data.facts.checksum,
     }
-    return Checkpoint(folder, {"settings": parameters, "data": rows})
+    return Checkpoint(folder, {"settings": parameters, "data": rows}, storage_options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,12 +36,13 @@ def train(
     weights: Any = None,
     callback: Callable[[Snapshot], bool | None] | None = None,
     checkpoint: Any = None,
+    storage_options: Mapping[str, Any] | None = None,  # of the checkpoint
     on_stage: Callable[[str], None] = lambda name: None,
 ) -> Model:
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of one snapshot, got {callback!r}")
     if checkpoint is not None:
-        check_folder(checkpoint)
+        check_folder(checkpoint, storage_options)
     source, previous = to_input(data), settings.init if isinstance(settings.init, Model) else None
     if previous is not None:
         source = previous.match(source)
@@ -56,7 +57,9 @@ def train(
         with_checksum=checkpoint is not None,
     ) as dataset:
         plan = make_plan(dataset, settings)
-        store = None if checkpoint is None else open_checkpoint(checkpoint, dataset, settings)
+        store = None
+        if checkpoint is not None:
+            store = open_checkpoint(checkpoint, storage_options, dataset, settings)
         # Nothing is random in a start that is given and not searched from.
         n_init = settings.n_init if settings.seeding or plan.uses_samples else 1
         best, descent = _best_run(dataset, plan, n_init, store, callback, on_stage)

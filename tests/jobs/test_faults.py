@@ -133,7 +133,11 @@ def test_an_object_store_holds_input_and_outputs_but_no_credentials(run, shops, 
         shared = (
             f"s3://shops/in.csv --model s3://shops/m.npz --storage-options '{json.dumps(options)}'"
         )
-        log = run(f"fit {shared} -k 3 --keep code --report s3://shops/r.html --json").output
+        fs.pipe_file("shops/state/notes.txt", b"")
+        fit = f"fit {shared} -k 3 --keep code --report s3://shops/r.html --json"
+        assert 'holds "notes.txt"' in run(f"{fit} --checkpoint s3://shops/state", 2).stderr
+        fs.rm_file("shops/state/notes.txt")
+        log = run(f"{fit} --checkpoint s3://shops/state").output
         log += run(f"predict {shared} --labels s3://shops/l.csv").output
 
         assert fs.ls("shops", refresh=True) == [
