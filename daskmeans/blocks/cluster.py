@@ -8,7 +8,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -159,18 +159,22 @@ def _wait_for_workers(client: Client, timeout: float) -> None:
     checked_workers(client, timeout)
 
 
-def checked_workers(client: Client, timeout: float) -> set[str]:
-    """The workers' addresses. Each process is asked once whether it has this version."""
-    limit = timeout if timeout < math.inf else None
+def ask(client: Client, timeout: float, question: Callable, *args: Any) -> Any:
+    """Call a method of the client that the scheduler must answer within `timeout` seconds."""
     try:
-        workers = set(client.sync(client.nthreads, callback_timeout=limit))
-        if client not in _checked:
-            version = client.sync(client.run_on_scheduler, _version_probe(), callback_timeout=limit)
-            _check_version("the scheduler", version)
-    except RunError:
-        raise
+        return client.sync(
+            question, *args, callback_timeout=timeout if timeout < math.inf else None
+        )
     except Exception as error:  # a closed client fails in many ways, and all mean the same
         raise RunError(LOST) from error
+
+
+def checked_workers(client: Client, timeout: float) -> set[str]:
+    """The workers' addresses. Each process is asked once whether it has this version."""
+    workers = set(ask(client, timeout, client.nthreads))
+    if client not in _checked:
+        version = ask(client, timeout, client.run_on_scheduler, _version_probe())
+        _check_version("the scheduler", version)
     checked = _checked.setdefault(client, set())
     versions = {}
     if joined := sorted(workers - checked):

@@ -22,7 +22,14 @@ from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
-from daskmeans.blocks.cluster import KILLED, LOST, POLL_SECONDS, TIMEOUT_SETTING, checked_workers
+from daskmeans.blocks.cluster import (
+    KILLED,
+    LOST,
+    POLL_SECONDS,
+    TIMEOUT_SETTING,
+    ask,
+    checked_workers,
+)
 from daskmeans.errors import RunError
 
 if TYPE_CHECKING:
@@ -54,7 +61,12 @@ def local_threads() -> int:
 
 
 def workers_of(client: Client) -> list[dict[str, Any]]:
-    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+    # Not `client.scheduler_info`, which waits for ever on a scheduler that is frozen.
+    return ask(client, cluster_timeout(), client.run_on_scheduler, _describe_workers)
+
+
+def _describe_workers(dask_scheduler: Any) -> list[dict[str, Any]]:
+    return list(dask_scheduler.identity(n_workers=-1)["workers"].values())
 
 
 def cluster_timeout() -> float:

@@ -13,7 +13,7 @@ import pytest
 import zarr
 
 from daskmeans import KMeans, open_data
-from daskmeans.blocks import execution
+from daskmeans.blocks import execution, loading
 from daskmeans.errors import InputError, RunError
 
 pytestmark = pytest.mark.usefixtures("chunks_are_blocks")
@@ -137,3 +137,26 @@ def test_a_fit_that_is_interrupted_while_it_waits(cluster):
             os.kill(pid, signal.SIGCONT)
     cluster.wait_until(lambda: cluster.held() == (0, 0))
     assert raised.traceback
+
+
+@pytest.mark.parametrize("moment", ["before the fit", "choosing to persist", "in a pass"])
+def test_a_scheduler_that_freezes(cluster, monkeypatch, moment):
+    def freeze(*_):
+        cluster.scheduler.suspend()
+
+    if moment == "before the fit":
+        freeze()
+    elif moment == "choosing to persist":
+        monkeypatch.setattr(
+            loading,
+            "fits_in_memory",
+            lambda _, client: freeze() or execution.room_in_memory(client),
+        )
+    try:
+        with (
+            dask.config.set({"daskmeans.timeout": "2s"}),
+            pytest.raises(RunError, match="was lost"),
+        ):
+            fit(da.from_array(ROWS, (1000, 4)), freeze)
+    finally:
+        cluster.scheduler.resume()
