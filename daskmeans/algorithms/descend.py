@@ -14,7 +14,7 @@ from daskmeans.algorithms.picking import ByCost, costly_rows, distinct_points
 from daskmeans.algorithms.trimming import with_cap
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
-from daskmeans.metrics.base import Hint, Metric, Tally
+from daskmeans.metrics.base import Hint, Metric, Step, Tally
 
 
 @dataclass(frozen=True)
@@ -74,26 +74,16 @@ def descend(
 
     while not now.converged and len(now.history) < rules.max_iter:
         before, cost = now.points, tally.cost
-        targets = step.points
-        if rules.incremental and blocks.fits_one_process:
-            targets = blocks.run(sweep_rows, metric, before, targets)
-        refilled = _refill(blocks, metric, before, tally, targets, rules.on_empty)
-        targets = targets if refilled is None else refilled
-        now.hint, last = step.hint, before if rules.stop == "moved" else None
-
-        bold = False
+        targets, refilled = _targets(blocks, metric, before, tally, step, rules)
+        now.hint, bold = step.hint, False
         if cost == 0 or (step.unfinished == 0 and np.array_equal(targets, before)):
             now.converged, tally = True, replace(tally, moved=0)
         else:
-            if rules.momentum > 0 and now.targets is not None and refilled is None:
-                now.points = metric.project(_beyond(now.targets, targets, rules.momentum), targets)
-                metric, tally = measure(blocks, metric, now.points, now.hint, last)
-                # Momentum can overshoot, and a plain step always gains what it promises.
-                bold = tally.cost <= cost
-            if not bold:
-                now.points = targets
-                metric, tally = measure(blocks, metric, now.points, now.hint, last)
-            now.targets = targets if metric.extrapolates and refilled is None else None
+            earlier = None if refilled else now.targets
+            now.points, metric, tally, bold = _move(
+                blocks, metric, now, earlier, targets, cost, rules
+            )
+            now.targets = targets if metric.extrapolates and not refilled else None
             step = metric.update(now.points, tally, now.hint)
 
         row = {
@@ -103,7 +93,7 @@ def descend(
         }
         if rules.stop == "moved":
             row["moved"] = tally.moved
-        filled = tally.weights.all() or refilled is None
+        filled = tally.weights.all() or not refilled
         if not now.converged and filled and _is_slow(rules, cost, row, tally):
             # A step with momentum may have gained little only because it went too far.
             left = metric.sure_gain(now.points, tally, step) if bold else step.unfinished
@@ -115,6 +105,39 @@ def descend(
         if on_pass is not None and on_pass(now):
             break
     return Descent(now, tally, metric)
+
+
+def _targets(
+    blocks: Blocks, metric: Metric, points: np.ndarray, tally: Tally, step: Step, rules: Rules
+) -> tuple[np.ndarray, bool]:
+    """Where the centres should go, and whether that gives an empty cluster a new row."""
+    targets = step.points
+    if rules.incremental and blocks.fits_one_process:
+        targets = blocks.run(sweep_rows, metric, points, targets)
+    refilled = _refill(blocks, metric, points, tally, targets, rules.on_empty)
+    return (targets, False) if refilled is None else (refilled, True)
+
+
+def _move(
+    blocks: Blocks,
+    metric: Metric,
+    now: Progress,
+    earlier_targets: np.ndarray | None,
+    targets: np.ndarray,
+    cost: float,
+    rules: Rules,
+) -> tuple[np.ndarray, Metric, Tally, bool]:
+    """Go to the targets and measure there; or beyond them, if that costs no more than before.
+
+    The last value says whether it was beyond.
+    """
+    last = now.points if rules.stop == "moved" else None
+    if rules.momentum > 0 and earlier_targets is not None:
+        points = metric.project(_beyond(earlier_targets, targets, rules.momentum), targets)
+        metric, tally = measure(blocks, metric, points, now.hint, last)
+        if tally.cost <= cost:  # momentum can overshoot; a plain step gains what it promises
+            return points, metric, tally, True
+    return targets, *measure(blocks, metric, targets, now.hint, last), False
 
 
 def _beyond(before: np.ndarray, after: np.ndarray, share: float) -> np.ndarray:
