@@ -19,7 +19,10 @@ _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def timed(
-    settings: Settings, run: Callable[[], Any], warm_up: Callable[[], Any] | None = None
+    settings: Settings,
+    run: Callable[[], Any],
+    warm_up: Callable[[], Any] | None = None,
+    within: float = REPEAT_WITHIN_SECONDS,
 ) -> tuple[Result, Any]:
     """Time `run` after `warm_up` (by default, itself), and return its last value too.
 
@@ -28,7 +31,7 @@ def timed(
     (warm_up or run)()
     runs: list[float] = []
     may_discard = True
-    while len(runs) < settings.repeats and sum(runs) < REPEAT_WITHIN_SECONDS:
+    while len(runs) < settings.repeats and sum(runs) < within:
         settings.on_clock(True)
         with _compile_times() as compiled:
             start = perf_counter()

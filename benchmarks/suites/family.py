@@ -56,21 +56,21 @@ def _distances(X: np.ndarray, medoids: np.ndarray) -> Result:
     return {"cost": cost(X, medoids, "euclidean")}
 
 
-def _fasterpam(X: np.ndarray, k: int, seed: int) -> Fit:
+def fasterpam(X: np.ndarray, k: int, seed: int) -> Fit:
     import kmedoids
     from sklearn.metrics import pairwise_distances
 
     return Fit(X[kmedoids.fasterpam(pairwise_distances(X), k, random_state=seed).medoids], None)
 
 
-def _clara(X: np.ndarray, k: int, seed: int) -> Fit:
+def clara(X: np.ndarray, k: int, seed: int) -> Fit:
     """Kaufman and Rousseeuw's CLARA, with Schubert and Rousseeuw's doubled sample size."""
     from sklearn.metrics import pairwise_distances_argmin_min
 
     rng, best, lowest = np.random.default_rng(seed), X[:0], np.inf
     for _ in range(5):
         sample = np.vstack([best, X[rng.choice(len(X), 80 + 4 * k - len(best), replace=False)]])
-        medoids = _fasterpam(sample, k, seed).centers
+        medoids = fasterpam(sample, k, seed).centers
         total = pairwise_distances_argmin_min(X, medoids)[1].sum(dtype=np.float64)
         if total < lowest:
             best, lowest = medoids, total
@@ -139,7 +139,7 @@ CASES = [
             given("pendigits.npz"),
             {
                 OURS: fit_job(ours("KMedoids", np.asarray), k, _distances, read=_read_pendigits),
-                "FasterPAM": fit_job(Contender(_fasterpam), k, _distances, read=_read_pendigits),
+                "FasterPAM": fit_job(Contender(fasterpam), k, _distances, read=_read_pendigits),
             },
         )
         for k in (10, 100)
@@ -149,7 +149,7 @@ CASES = [
         mix(5_000_000, 16, 32),
         {
             OURS: fit_job(ours("KMedoids"), 32, _distances),
-            "CLARA": fit_job(Contender(_clara), 32, _distances),
+            "CLARA": fit_job(Contender(clara), 32, _distances),
             "own KMeans": fit_job(ours(), 32, None),
         },
     ),

@@ -75,9 +75,10 @@ def _tenth(path: Path) -> np.ndarray:
     return np.load(path)[::10].copy()
 
 
-def _compute_bound(n_workers: int) -> Job:
+def _compute_bound(k: int, iterations: int, n_workers: int) -> Job:
     load = partial(on_cluster, n_workers=n_workers)
-    return fit_job(ours(load=load, init="random", refine=False, max_iter=10, tol=0), 1024)
+    contender = ours(load=load, init="random", refine=False, max_iter=iterations, tol=0)
+    return fit_job(contender, k, None, warm_rows=40_000)
 
 
 SUITES = [
@@ -130,10 +131,16 @@ SUITES = [
                     "a tenth of the rows": fit_job(ours(), 32, None, read=_tenth),
                 },
             ),
-            Case(
-                "10 iterations of 1M×128, k=1024, on two workers",
-                mix(1_000_000, 128, 256),
-                {OURS: _compute_bound(2), "one worker": _compute_bound(1)},
+            *(
+                Case(
+                    f"{iterations} iterations of 1M×128, k={k}, on two workers",
+                    mix(1_000_000, 128, 256),
+                    {
+                        OURS: _compute_bound(k, iterations, 2),
+                        "one worker": _compute_bound(k, iterations, 1),
+                    },
+                )
+                for k, iterations in [(1024, 10), (4096, 4)]
             ),
             Case(
                 "Default fit of 4M×16, k=32, in 10,000 chunks on two workers",
