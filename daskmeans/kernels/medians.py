@@ -3,7 +3,7 @@
 For each cluster and feature, values are binned by their offset from the centre, half an octave to
 a bin. A bin keeps its weight and its value nearest to the centre. Stepping to that value of the
 median's bin never passes the median, so the cost never rises, and steps shrink geometrically until
-they land on it exactly. `reach` is where the finite bins end; it follows the size of the steps.
+they land on it exactly. `reach` is where the narrow bins end; it follows the size of the steps.
 """
 
 from __future__ import annotations
@@ -15,8 +15,15 @@ import numpy as np
 from daskmeans.kernels.jit import kernel
 from daskmeans.kernels.rows import NO_WEIGHTS, Rows, is_sparse, read_only
 
-_SIDE = 12  # bins on each side: one from the centre, ten over five octaves, one from `reach` on
-_ONE = 1023 * 2  # the exponent and first mantissa bit of 1.0
+# Where the bins of one side meet, in units of `reach`. The last few are wide. They catch a median
+# that changing labels have pushed past `reach`, and so still bound what is left to gain.
+_EDGES = np.array(
+    [*(step * 2.0**octave for octave in range(-5, 0) for step in (1, 1.5)), 1, 8, 128]
+)
+_SIDE = len(_EDGES) + 1
+# The bin by the sign, exponent and first mantissa bit of an offset. A search would be branches.
+_OUTWARDS = np.searchsorted(_EDGES, (np.arange(4096) << 51).view(np.float64), side="right")
+_BINS = np.concatenate([_SIDE + _OUTWARDS, _OUTWARDS]).astype(np.int8)
 _SLAB = 1 << 20  # sparse rows are binned this many values at a time
 
 
@@ -46,8 +53,8 @@ class Histograms:
                 read_only(labels[part], np.int32),
                 read_only(centers),
                 read_only(1 / reach),
-                result.weights,
-                result.nearest,
+                result.weights.reshape(-1),
+                result.nearest.reshape(-1),
             )
         return result
 
@@ -73,23 +80,21 @@ def _bin_rows(
     binned: np.ndarray,
     nearest: np.ndarray,
 ) -> None:
+    d = rows.shape[1]
     for i in range(len(rows)):
         weight = weights[i] if len(weights) else 1.0
         if labels[i] < 0 or weight == 0:
             continue
         c = np.uint32(labels[i])
-        for f in range(rows.shape[1]):
+        for f in range(d):
             value = np.float64(rows[i, f])
             offset = value - centers[c, f]
             if offset != 0:
-                half_octaves = (
-                    np.float64(abs(offset) * inverse_reach[c, f]).view(np.int64) >> 51
-                ) - _ONE
-                b = np.uint64(
-                    min(max(half_octaves + _SIDE - 1, 0), _SIDE - 1) + _SIDE * (offset > 0)
-                )
-                binned[c, f, b] += weight
-                nearest[c, f, b] = min(nearest[c, f, b], value * np.copysign(1.0, offset))
+                bits = np.float64(offset * inverse_reach[c, f]).view(np.uint64) >> np.uint64(51)
+                at = np.uint64((c * d + f) * 2 * _SIDE + _BINS[bits])
+                binned[at] += weight
+                outwards, least = value * np.copysign(1.0, offset), nearest[at]
+                nearest[at] = outwards if outwards < least else least
 
 
 @kernel()
@@ -114,12 +119,10 @@ def _step(
                     continue
                 value = nearest[c, f, side * _SIDE + found] * (2 * side - 1)
                 moved = abs(value - centers[c, f])
-                farthest = (
-                    np.inf if found == _SIDE - 1 else 1.5 * moved if found else reach[c, f] / 32
-                )
+                farthest = np.inf if found == _SIDE - 1 else _EDGES[found] * reach[c, f]
                 available += 2 * (beyond - half) * farthest
-                # Quick to grow and slow to shrink, because only a finite bin bounds the gain.
-                growth = 32 if found == _SIDE - 1 else 4
+                # Quick to grow and slow to shrink, because only a narrow bin bounds the gain well.
+                growth = 32 if moved >= reach[c, f] else 4
                 reach[c, f] = max(growth * moved, reach[c, f] / (2 if found else 8), 1e-300)
                 centers[c, f] = value
     return available

@@ -193,3 +193,10 @@ def test_the_trimmed_share_is_exact_however_it_is_found(most_listed, monkeypatch
     np.testing.assert_allclose(
         model.cluster_centers_, [rows[labels == c].mean(0) for c in range(3)]
     )
+
+
+def test_medians_stop_when_their_passes_stop_gaining():
+    rows = oracle.blobs(200_000, 48, 16, spread=1.7)[0]
+    history = KMeans(16, metric="manhattan", random_state=0).fit(rows).history_
+    gains = -history["cost"].pct_change()
+    assert (gains < 1e-5).sum() <= 10
