@@ -27,6 +27,7 @@ from daskmeans.metrics.picks import Picks
 _WORK = 1.2e10  # for the whole swap search, in units of one feature of one pair
 _FUNCTION_CALL = 4000  # in the same units
 _MOST_TRIES = 12
+_NARROW = 128  # features, up to which sparse rows are priced faster as dense ones
 
 
 def n_nominees(blocks: Blocks, k: int, metric: Medoid, method: str) -> int:
@@ -147,14 +148,17 @@ class _Swaps:
         self._table = np.empty((len(block), BATCH), np.float32)
         self._unit = self._cost / self._weights.sum() or 1.0  # keeps costs in float32's range
         self._scaled = None
-        if not is_sparse(block.rows) and type(metric.centers(points)) is Centers:
+        dense = not is_sparse(block.rows) or block.rows.shape[1] <= _NARROW
+        if dense and type(metric.centers(points)) is Centers:
             per_length = {
                 "squared": self._unit,
                 "manhattan": self._unit,
                 "unit": np.sqrt(2 * self._unit),
             }
-            scaled = (block.rows - np.median(points, axis=0)) / per_length[metric.geometry]
-            self._scaled = np.clip(scaled, -1e15, 1e15).astype(np.float32)
+            scaled = as_points(block.rows)
+            scaled -= np.median(points, axis=0)
+            scaled /= per_length[metric.geometry]
+            self._scaled = np.clip(scaled, -1e15, 1e15).astype(np.float32, order="C")
 
     def search(self, allowed: int, seed: Seed) -> None:
         """Try rows as medoids, round and round, until none helps or `allowed` have been tried."""

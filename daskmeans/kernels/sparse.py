@@ -12,6 +12,7 @@ from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.rows import is_sparse, read_only
 
 _SPARE_COLUMNS = 251  # stand for all features that no centre has; several, so that ties spread
+_CACHED = 2**15  # values of the centres, up to which fetching them ahead gains nothing
 
 
 @dataclass(frozen=True)
@@ -170,18 +171,16 @@ def nearest(
     scores = np.empty(k)
     for i in range(len(labels)):
         start, stop = indptr[i], indptr[i + 1]
-        for p in range(stop, indptr[min(i + 2, len(labels))]):
+        for p in range(stop, indptr[min(i + 2, len(labels))] if columns.size > _CACHED else 0):
             prefetch_row(columns, indices[p])
         size = _estimate_gaps(values, indices, start, stop, columns, manhattan, scores)
-        least = second = np.inf
+        least, second, best = np.inf, np.inf, 0
         for c in range(k):
             score = scores[c] + sizes[c]
+            best = c if score < least else best
             loser = least if score < least else score
             second = loser if loser < second else second
             least = score if score < least else least
-        best = 0
-        while best < k - 1 and scores[best] + sizes[best] != least:
-            best += 1
         seconds[i], labels[i], gaps[i] = second + size, -1, np.inf
         if unit and scores[best] == 0 and stop > start:
             # A row that shares no feature with any centre ties with all. Spread such rows by

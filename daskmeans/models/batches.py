@@ -32,7 +32,8 @@ def total_cost(model: Model, source: Input, weights: Any) -> float:
         # Under the model's own cap, rows that fit worst would be the ones that cost nothing.
         with open_dataset(source, weights, model.settings, previous=model, continues=True) as data:
             return measure(data.blocks, _trimming(model, data), model.points)[1].cost
-    with open_blocks(source.chunks(weights), persist=False) as blocks:
+    chunks = source.chunks(weights)
+    with open_blocks(chunks, persist=chunks.here and chunks.persisted) as blocks:
         return blocks.reduce(_block_cost, model)
 
 
