@@ -50,7 +50,7 @@ def against_fastest(results: Results) -> str:
     """A column for each contender, and daskmeans against the fastest of the others."""
     names, rows, pairs = _contenders(results), [], []
     for case, row in results.items():
-        peers = [row[name] for name in row if name != OURS and "runs" in row[name]]
+        peers = [row[name] for name in row if OURS not in name and "runs" in row[name]]
         fastest = min(peers, key=lambda result: result["seconds"], default={})
         pairs.append((row[OURS], fastest))
         rows.append([case, *_cells(row, names), _speed(*pairs[-1]), _cost(*pairs[-1])])

@@ -78,11 +78,13 @@ def _lloyd(name: str, dtype: str, k: int, passes: int, settings: Settings, path:
     return {**result, "seconds": per_pass, "passes": done.passes, "cost": cost(X, done.centers)}
 
 
-def _predict(name: str, k: int, settings: Settings, path: Path) -> Result:
+def _predict(
+    name: str, load: Callable[[np.ndarray], Any], k: int, settings: Settings, path: Path
+) -> Result:
     X, init = _start(path, "float32", k, settings.seed)
     # Each centre is the mean of two copies of itself, so that every library keeps the same ones.
     model = ESTIMATORS[name](k, init=init, max_iter=1, tol=0).fit(np.tile(init, (2, 1)))
-    rows = dask_array(X) if name == OURS else X
+    rows = load(X)
     warm_up = None if name == OURS else partial(model.predict, init)
     result, labels = timed(settings, lambda: computed(model.predict(rows)), warm_up)
     return {**result, "cost": cost_of_labels(X, labels)}
@@ -107,10 +109,17 @@ SUITES = [
     ),
     Suite(
         "predict",
-        "Labelling float32 rows with the same centres. daskmeans gets a Dask array and the peers "
-        "a NumPy array. The cost is that of the returned labels.",
+        "Labelling a float32 NumPy array with the same centres, and for daskmeans also a Dask "
+        "array. The cost is that of the returned labels.",
         [
-            Case(shape, data, {name: partial(_predict, name, k) for name in ESTIMATORS})
+            Case(
+                shape,
+                data,
+                {
+                    **{name: partial(_predict, name, np.asarray, k) for name in ESTIMATORS},
+                    f"{OURS}, Dask array": partial(_predict, OURS, dask_array, k),
+                },
+            )
             for shape, (data, k, _) in SHAPES.items()
         ],
         tables.against_fastest,
