@@ -17,7 +17,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from daskmeans.blocks.inputs import Input
+from daskmeans.blocks.inputs import Input, MemoryInput
 from daskmeans.errors import InputError
 from daskmeans.kernels.rows import Rows
 from daskmeans.models.batches import fold_in, total_cost
@@ -85,14 +85,15 @@ class Clusterer(_StaysLazy, _Transformer):
         `checkpoint` folder, a fit that was killed goes on from its last pass.
         """
         source = to_input(X)
-        model = train(
+        model, labels = train(
             source,
             self._settings(),
             weights=sample_weight,
             callback=callback,
             checkpoint=checkpoint,
+            with_labels=isinstance(source, MemoryInput),
         )
-        return self._adopt(model, source)
+        return self._adopt(model, source, labels)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fold a batch into the model by the clusters' weights. The first is fitted in full."""
@@ -139,7 +140,7 @@ class Clusterer(_StaysLazy, _Transformer):
             parameters["init"] = getattr(self.init, "model_", centers)
         return Settings(algorithm=self.algorithm, **parameters)
 
-    def _adopt(self, model: Model, source: Input | None) -> Self:
+    def _adopt(self, model: Model, source: Input | None, labels: np.ndarray | None = None) -> Self:
         for name in ("feature_names_in_", "labels_"):
             self.__dict__.pop(name, None)
         self.model_ = model
@@ -154,7 +155,7 @@ class Clusterer(_StaysLazy, _Transformer):
             self.feature_names_in_ = np.array(model.columns, object)
         self._lazy_labels = source is not None and source.lazy
         if source is not None:
-            self.labels_ = self.predict(source)
+            self.labels_ = self.predict(source) if labels is None else labels
         return self
 
     @property

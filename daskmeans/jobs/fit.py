@@ -131,7 +131,7 @@ def _train(
         checkpoint=checkpoint,
         storage_options=job.storage_options,
         on_stage=progress.stage,
-    )
+    ).model
 
 
 def _shifts(previous: Model, model: Model) -> np.ndarray:

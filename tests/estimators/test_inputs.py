@@ -12,7 +12,7 @@ import scipy.sparse
 import xarray as xr
 import zarr
 
-from daskmeans import InputError, KMeans
+from daskmeans import InputError, KMeans, KMedoids
 from daskmeans.errors import RunError
 from tests import oracle
 
@@ -163,3 +163,21 @@ def test_named_centres_are_matched_by_name():
         np.testing.assert_array_equal(fit(TABLE, init=init, max_iter=0).labels_, peer.labels_)
     with pytest.raises(InputError, match='init lacks column "x"'):
         fit(TABLE.rename(columns={"a": "x"}), init=peer)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KMeans(9, n_init=3, standardize=True),
+        KMeans(9, metric="cosine", persist=False),
+        KMeans(9, metric="manhattan", max_iter=0),
+        KMedoids(9, standardize=True),
+    ],
+)
+@pytest.mark.parametrize("form", [np.asarray, np.round, pd.DataFrame])
+def test_the_labels_that_a_fit_leaves_are_those_of_predict(model, form):
+    rows = form(oracle.overlapping(2000, 3))
+    labels = model.set_params(random_state=0).fit(rows).labels_
+    assert (labels.dtype, labels.flags.writeable) == (np.int32, True)
+    np.testing.assert_array_equal(labels, model.predict(rows))
+    np.testing.assert_array_equal(np.bincount(labels[labels >= 0]), model.cluster_sizes_)
