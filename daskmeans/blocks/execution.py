@@ -22,7 +22,7 @@ from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
-from daskmeans.blocks.cluster import (
+from daskmeans.blocks.health import (
     KILLED,
     LOST,
     POLL_SECONDS,

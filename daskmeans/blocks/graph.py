@@ -15,7 +15,6 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskmeans.blocks.block import Block, Blocks
-from daskmeans.blocks.cluster import checked_workers
 from daskmeans.blocks.execution import (
     cluster_timeout,
     current_client,
@@ -24,6 +23,7 @@ from daskmeans.blocks.execution import (
     local_threads,
     workers_of,
 )
+from daskmeans.blocks.health import checked_workers
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.errors import RunError
 

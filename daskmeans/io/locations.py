@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from daskmeans.errors import InputError, import_extra
+from daskmeans.errors import InputError, RunError, import_extra
 
 # A password may hold "/" and "@" (S3 secrets do), but "host:8080/a@b" has none.
 _USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:\[]*:(?!\d+/)(?:(?!://)\S)*|[^\s/]*)@")
@@ -42,3 +43,15 @@ def is_local(fs: AbstractFileSystem) -> bool:
 def redact(text: str | os.PathLike[str]) -> str:
     """The text without the user names, passwords and query strings of the URLs in it."""
     return _QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", os.fspath(text)))
+
+
+@contextmanager
+def reported_as(error_type: type[Exception], problem: str) -> Iterator[None]:
+    """Name the file in any error: codecs and remote file systems each raise types of their own."""
+    try:
+        yield
+    except (InputError, RunError, MemoryError):
+        raise
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or error
+        raise error_type(redact(f"{problem} ({reason})")) from None

@@ -62,7 +62,8 @@ class Bounds:
         centers, screen = screens.centers, screens.plain
         k, drift, order = len(centers), _NO_BOUNDS, None
         if self.centers is not None and self.scale == screen.scale:
-            drift = np.empty(max(k, len(self.centers)), np.float32)
+            # The label -1 looks up the place before the first.
+            drift = np.zeros(1 + max(k, len(self.centers)), np.float32)[1:]
             measure_drift(self.centers, centers, screen, drift)
             order = drift[:k].argsort()
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.np.numpy_support import as_dtype
 
 from daskmeans.kernels.jit import helper, intrinsic, kernel
 from daskmeans.kernels.lanes import I32, call_llvm, prefetch, shuffle
@@ -35,7 +34,7 @@ def gap(_: Any, rows: Any, i: Any, centers: Any, c: Any, manhattan: Any) -> Any:
                     builder,
                     array.data,
                     builder.add(builder.mul(args[a + 1], d), feature),
-                    as_dtype(signature.args[a].dtype),
+                    np.dtype(signature.args[a].dtype.name),
                     mask,
                     DOUBLES,
                 )
@@ -73,7 +72,7 @@ def prefetch_row(rows: np.ndarray, i: int) -> None:
     prefetch(rows, i * length + length - 1)
 
 
-@kernel(reorder=True)
+@kernel()
 def own_gaps(
     rows: np.ndarray, centers: np.ndarray, labels: np.ndarray, manhattan: bool, out: np.ndarray
 ) -> None:

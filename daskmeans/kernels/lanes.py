@@ -168,6 +168,11 @@ where_less = _operation(lanes(lanes, lanes, lanes, lanes), _where_less)
 not_above = _operation(types.int64(lanes, lanes), _not_above)
 differ = _operation(types.int64(lanes, lanes), _differ)  # a bit for each lane of integers
 lowest_bit = _operation(types.int64(types.int64), _lowest_bit)
+# Not `mask & (mask - 1)`, whose overflow at the 64th lane Numba leaves undefined.
+without_lowest_bit = _operation(
+    types.int64(types.int64),
+    lambda builder, mask: builder.and_(mask, builder.sub(mask, mask.type(1))),
+)
 splat_integer = _operation(
     lanes(types.int32),
     lambda builder, scalar: builder.bitcast(broadcast(builder, scalar, WIDTH), _FLOATS),

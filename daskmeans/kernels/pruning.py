@@ -6,8 +6,6 @@ centres usually drift far more than the rest and would spoil every bound. Those 
 instead, so that the lower bounds pay only for the slow ones. New centres count as the fastest.
 """
 
-import math
-
 import numpy as np
 
 from daskmeans.kernels.direct import gap, prefetch_row
@@ -24,7 +22,7 @@ from daskmeans.kernels.lanes import (
     subtract,
     where_less,
 )
-from daskmeans.kernels.ranking import DOWN, UP, Found
+from daskmeans.kernels.ranking import DOWN, UP, Found, upper_bound
 from daskmeans.kernels.scan import scan
 from daskmeans.kernels.scoring import GROUP
 from daskmeans.kernels.screen import MANHATTAN, Screen
@@ -42,8 +40,7 @@ def measure_drift(old: np.ndarray, new: np.ndarray, screen: Screen, drift: np.nd
     for c in range(len(drift)):
         drift[c] = np.inf  # stands for a centre that was added or removed
         if c < len(old) and c < len(new):
-            moved = gap(old, c, new, c, manhattan)
-            drift[c] = (moved if manhattan else math.sqrt(moved)) * screen.scale * UP + 1e-30
+            drift[c] = upper_bound(gap(old, c, new, c, manhattan), manhattan, screen.scale)
 
 
 @kernel()
@@ -143,9 +140,9 @@ def assign(
                 i = np.uint64(picks[j])
                 if np.int64(j) + 8 < suspects:
                     prefetch_row(rows, picks[j + np.uint64(8)])
-                if labels[i] < k:
+                if 0 <= labels[i] < k:
                     own = gap(rows, i, centers, np.uint32(labels[i]), manhattan)
-                    upper[i] = (own if manhattan else math.sqrt(own)) * screen.scale * UP + 1e-30
+                    upper[i] = upper_bound(own, manhattan, screen.scale)
                 picks[np.uint64(count)] = i
                 count += upper[i] >= lower[i]
             n_tightened, n_spared = n_tightened + suspects, n_spared + suspects - count

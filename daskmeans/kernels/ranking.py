@@ -23,9 +23,10 @@ from daskmeans.kernels.lanes import (
     store,
     where_less,
     where_unequal,
+    without_lowest_bit,
 )
 from daskmeans.kernels.scoring import GROUP
-from daskmeans.kernels.screen import TINY
+from daskmeans.kernels.screen import FLOAT32_MAX, TINY
 
 UP, DOWN = 1 + 2.0**-21, 1 - 2.0**-21  # round a float32 bound outwards
 
@@ -75,6 +76,12 @@ def distance_of(gaps: Any, manhattan: bool, rounding: float) -> Any:
 
 
 @helper()
+def upper_bound(gap: float, manhattan: bool, scale: float) -> float:
+    """On the distance, in the screen's units, that stays one as a float32."""
+    return (gap if manhattan else math.sqrt(gap)) * scale * UP + TINY
+
+
+@helper()
 def settle_rows(
     rows: np.ndarray,
     picks: np.ndarray,
@@ -97,7 +104,7 @@ def settle_rows(
     places, nearest, others = found
     limits, n_tied, n_gaps, todo = np.uint64(at - 1), 0, 0, unsure
     while todo:
-        lane, todo = np.uint64(lowest_bit(todo)), todo & (todo - 1)
+        lane, todo = np.uint64(lowest_bit(todo)), without_lowest_bit(todo)
         j = np.uint64(first) + lane
         places[j] = guess = min(places[j], len(centers) - 1)  # NaN may have picked the padding
         value = gap(rows, picks[j], centers, guess, manhattan)
@@ -121,7 +128,7 @@ def settle_rows(
             ruled_out = integer_min(ruled_out, where_less(limit, score, score, splat(np.inf)))
             todo = not_above(score, limit) & unsure
             while todo:
-                lane, todo = np.uint64(lowest_bit(todo)), todo & (todo - 1)
+                lane, todo = np.uint64(lowest_bit(todo)), without_lowest_bit(todo)
                 j = np.uint64(first) + lane
                 if c == places[j]:  # struck out above, but an infinite limit lets it through
                     continue
@@ -134,13 +141,12 @@ def settle_rows(
 
     store(work, limits, distance_of(ruled_out, manhattan, DOWN))
     while unsure:
-        lane, unsure = np.uint64(lowest_bit(unsure)), unsure & (unsure - 1)
+        lane, unsure = np.uint64(lowest_bit(unsure)), without_lowest_bit(unsure)
         j, upper, lower = np.uint64(first) + lane, exact[0, lane], exact[1, lane]
         n_tied, n_gaps = n_tied + (upper == lower), n_gaps + 1
         if not upper < np.inf:
             places[j] = -1
-        if not manhattan:
-            upper, lower = math.sqrt(upper), math.sqrt(lower)
-        nearest[j] = upper * scale * UP + TINY
-        others[j] = min(lower * scale * DOWN, work[limits, lane])
+        nearest[j] = upper_bound(upper, manhattan, scale)
+        lower = (lower if manhattan else math.sqrt(lower)) * scale * DOWN
+        others[j] = min(lower, work[limits, lane], FLOAT32_MAX)
     return n_tied, n_gaps

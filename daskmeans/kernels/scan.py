@@ -78,7 +78,7 @@ def scan(
 ) -> tuple[int, int]:
     """Find the nearest of `centers[which]` for each of `rows[picks[:count]]`.
 
-    With `settle` the place in `which` is exact (-1 for a row that is not finite), and the distance
+    With `settle` the place in `which` is exact (-1 if no gap is finite), and the distance
     to it is an upper bound; without, they are a guess and a lower bound. `which` is padded to a
     multiple of GROUP. `work` and `exact` are scratch space.
     Returns the numbers of rows that are equally near to two centres, and of float64 gaps taken.

@@ -20,11 +20,11 @@ INTEGER_LENGTH = 32000.0  # vectors of this length fit int16, and their dot prod
 TINY = 1e-30  # above all that underflow can lose
 
 _NO_BASIS = np.empty((0, 0), np.float32)
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Screen(NamedTuple):
-    """Centres laid out for `scan`. The arrays have one more centre, which pads and never wins."""
+    """Centres laid out for `scan`. The arrays are padded with centres that never win."""
 
     mode: int
     origin: np.ndarray
@@ -47,7 +47,7 @@ def make_screen(centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> Screen
     origin[:d] = some[len(some) // 2]
     narrow = fits_float32(dtype)
     if narrow:
-        origin[:] = np.minimum(np.maximum(origin, -_FLOAT32_MAX), _FLOAT32_MAX).astype(np.float32)
+        origin[:] = np.minimum(np.maximum(origin, -FLOAT32_MAX), FLOAT32_MAX).astype(np.float32)
     reach = _reach(centers, origin)
     # In coarse steps, because bounds from an earlier pass hold only while the scale stays.
     limit = 120 if narrow else 1000

@@ -13,7 +13,7 @@ import numpy as np
 
 from daskmeans.kernels.direct import gap, prefetch_row
 from daskmeans.kernels.jit import kernel
-from daskmeans.kernels.lanes import WIDTH, differ, load, lowest_bit
+from daskmeans.kernels.lanes import WIDTH, differ, load, lowest_bit, without_lowest_bit
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
 
 _COUNT, _MEMBERS, _WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(6)
@@ -93,7 +93,7 @@ def _move_rows(
             changed = differ(load(labels, t), load(counted, t))
             while changed:
                 picks[count] = t * WIDTH + lowest_bit(changed)
-                count, changed = count + 1, changed & (changed - 1)
+                count, changed = count + 1, without_lowest_bit(changed)
         for i in range(last - last % WIDTH, last):
             picks[count] = i
             count += labels[i] != counted[i]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.np.numpy_support import as_dtype
 
 from daskmeans.kernels.jit import intrinsic
 from daskmeans.kernels.lanes import WIDTH, broadcast, shuffle
@@ -33,7 +32,7 @@ def load_square(
     for r in 0..7 and eight f from `feature` on.
     Features past the end of a row are not read, and count as 0.
     """
-    dtype = as_dtype(rows.dtype)
+    dtype = np.dtype(rows.dtype.name)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         tile, rows, picks, origin = (

@@ -21,7 +21,7 @@ from daskmeans.metrics import Euclidean, Metric
 from daskmeans.metrics.base import Hint
 from daskmeans.models.dataset import Dataset, open_dataset
 from daskmeans.models.model import Model
-from daskmeans.models.plans import centers_in_input_units
+from daskmeans.models.results import centers_in_input_units
 from daskmeans.models.settings import Settings
 
 _STEPS = 8  # to a batch's medians or medoids; its means take one

@@ -18,7 +18,8 @@ from daskmeans.algorithms.sweep import Sweep, grown, sharpness
 from daskmeans.errors import InputError, check_choice, check_integer
 from daskmeans.models.dataset import open_dataset, to_input
 from daskmeans.models.model import Model
-from daskmeans.models.plans import make_model, make_plan
+from daskmeans.models.plans import make_plan
+from daskmeans.models.results import make_model
 from daskmeans.models.settings import MOST_CLUSTERS, Settings
 
 # Each criterion's column in the table, and the sign that makes more better.

@@ -10,14 +10,12 @@ import numpy as np
 
 from daskmeans.algorithms.descend import Descent, Progress, descend, measure
 from daskmeans.algorithms.fit import KMeansPlan, find_start
-from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
 from daskmeans.io.checkpoint import Checkpoint, check_folder
-from daskmeans.kernels.centers import Centers
-from daskmeans.metrics import Metric
 from daskmeans.models.dataset import Dataset, open_dataset, to_input
 from daskmeans.models.model import Model
-from daskmeans.models.plans import make_model, make_plan, refinement
+from daskmeans.models.plans import make_plan, refinement
+from daskmeans.models.results import known_labels, make_model
 from daskmeans.models.resuming import Run, State, open_checkpoint
 from daskmeans.models.settings import Settings
 
@@ -73,26 +71,7 @@ def train(
         n_init = settings.n_init if settings.seeding or plan.uses_samples else 1
         best, descent = _best_run(dataset, plan, n_init, store, callback, on_stage)
         model = make_model(dataset, settings, plan, descent, best.start)
-        return Trained(model, _known_labels(dataset, descent, model) if with_labels else None)
-
-
-def _known_labels(data: Dataset, descent: Descent, model: Model) -> np.ndarray | None:
-    """What `model.predict` would give, if the last pass has left it in the blocks' memos."""
-    if descent.tally.tied or model.n_rows_skipped or model.settings.trim:
-        return None
-    # The memos are of the centres as they were before they got their final numbers.
-    numbers = {point.tobytes(): number for number, point in enumerate(model.points)}
-    renumbered = np.array([numbers[point.tobytes()] for point in descent.points], np.int32)
-    metric = descent.metric
-    return np.concatenate(
-        data.blocks.reduce(_block_labels, metric, metric.centers(descent.points), renumbered)
-    )
-
-
-def _block_labels(
-    block: Block, metric: Metric, centers: Centers, renumbered: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    return (renumbered.take(metric.label(block, centers)),)
+        return Trained(model, known_labels(dataset, descent, model) if with_labels else None)
 
 
 def _best_run(

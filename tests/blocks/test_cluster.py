@@ -12,7 +12,7 @@ import psutil
 import pytest
 from distributed import LocalCluster, Security
 
-from daskmeans.blocks import cluster
+from daskmeans.blocks import health
 from daskmeans.blocks.cluster import ClusterOptions, connect, require_visible
 from daskmeans.errors import InputError, RunError
 
@@ -105,7 +105,7 @@ def test_the_address_may_come_from_dasks_configuration_and_versions_must_match(m
     with in_process() as running, dask.config.set(scheduler_address=running.scheduler_address):
         with connect(ClusterOptions()) as client:
             assert client.scheduler.address == running.scheduler_address
-        monkeypatch.setattr(cluster, "__version__", "0.0.0")
+        monkeypatch.setattr(health, "__version__", "0.0.0")
         with pytest.raises(RunError, match=r"install version 0\.0\.0"), connect(ClusterOptions()):
             pass
 

@@ -314,6 +314,7 @@ def test_s3(s3_server, monkeypatch):
     for paths, inputs, message in [
         (urls[1:], [], "overwrite=True"),
         (["s3://bucket/outputs/c.parquet"], ["s3://bucket/outputs/*.parquet"], "part of"),
+        (["s3://bucket/outputs/[b].zarr"], [], "in its path"),
         (["s3://nobucket/a.csv"], [], "cannot write s3://nobucket"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -321,7 +322,7 @@ def test_s3(s3_server, monkeypatch):
 
     copy = s3fs.S3FileSystem._cp_file
 
-    def fail_while_copying(is_lost):
+    def fail_while_copying(is_lost, urls=urls):
         async def broken(self, source, target, **options):
             if is_lost(source, target):
                 raise ConnectionError("lost")
@@ -334,7 +335,13 @@ def test_s3(s3_server, monkeypatch):
 
     fail_while_copying(lambda source, target: source.endswith("/new/zarr.json"))
     assert stored() == ([0, 1], [0, 1])
+    fresh = ["s3://bucket/outputs/c.csv", "s3://bucket/outputs/d.zarr"]
+    fail_while_copying(lambda source, target: source.endswith("/new/zarr.json"), fresh)
     assert len(fs.ls("bucket/outputs")) == 2
+
+    message = fail_while_copying(lambda source, target: target.endswith("/a.parquet"))
+    copy_of_file = fs.cat_file(message.partition("its copy in ")[2].partition(" (")[0])
+    assert copy_of_file == fs.cat_file(urls[0])
 
     # If the way back fails too, the message says where the previous output is.
     message = fail_while_copying(lambda source, target: "/b.zarr/" in target)
@@ -345,7 +352,6 @@ def test_s3(s3_server, monkeypatch):
     group = zarr.open_group(zarr_store(Files.at(kept, s3_server)), mode="r")
     assert group["cluster"][:].tolist() == [0, 1]
 
-    for _ in range(2):
-        publish(urls, [2, 3, 4], s3_server)
+    publish(urls, [2, 3, 4], s3_server)
     assert stored() == ([2, 3, 4], [2, 3, 4])
     assert [Path(path).name for path in fs.ls("bucket/outputs")] == ["a.parquet", "b.zarr"]

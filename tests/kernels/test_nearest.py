@@ -131,6 +131,15 @@ def test_rows_that_are_not_finite_have_no_centre():
     assert Centers(np.array([[0.0], [3.0]]), "squared").nearest(rows).tolist() == [0, -1, -1, 1]
 
 
+def test_a_row_with_no_centre_has_none_in_later_passes():
+    rows, memo = np.random.default_rng(0).standard_normal((500, 4)), {}
+    rows[70] = 1e200
+    for step in (0, 0.01):
+        labels = Centers(rows[:60] + step, "squared").nearest(as_rows(rows), memo)
+        assert labels[70] == -1
+        oracle.assert_nearest(labels[71:], rows[71:], rows[:60] + step)
+
+
 def test_a_far_move_of_one_centre_rescans_few_rows():
     rows, points = oracle.blobs(20_000, 40, 8)
     jump = lambda points: np.vstack([points[:-1], points[-1] + 30])  # noqa: E731

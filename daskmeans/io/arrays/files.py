@@ -15,7 +15,7 @@ import numpy as np
 from fsspec import AbstractFileSystem
 
 from daskmeans.errors import InputError, RunError
-from daskmeans.io.locations import is_local, locate, redact
+from daskmeans.io.locations import is_local, locate, redact, reported_as
 
 ABSENT, EMPTY = 0, 1  # the stamps of a file that is not there, and of one that has no bytes
 _REQUESTS_AT_ONCE = 32
@@ -92,15 +92,8 @@ class Files:
         return reading(self.name)
 
 
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Name the file in any error: codecs and remote file systems each raise types of their own."""
-    try:
-        yield
-    except (InputError, RunError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(redact(f"cannot read {name} ({error})")) from None
+def reading(name: str) -> AbstractContextManager[None]:
+    return reported_as(InputError, f"cannot read {name}")
 
 
 def read_into(file: Any, out: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from typing import IO
 from fsspec import AbstractFileSystem
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import CLAIM, PREVIOUS, Target
+from daskmeans.io.outputs.target import CLAIM, NEW, PREVIOUS, Target
 
 _AT_FDCWD = -100
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
@@ -124,6 +124,6 @@ class LocalTarget(Target):
     def _restore(self, staging: str) -> None:
         # While "new" is there too, the switch had not happened and "previous" is whole.
         previous = Path(staging, PREVIOUS)
-        interrupted = os.path.lexists(previous) and Path(staging, "new").exists()
+        interrupted = os.path.lexists(previous) and Path(staging, NEW).exists()
         if interrupted and not Path(self.path).exists():
             previous.rename(self.path)

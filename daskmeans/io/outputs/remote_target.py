@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import glob
 import posixpath
 from contextlib import ExitStack
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import CLAIM, PREVIOUS, ZARR_METADATA, Target, writing
+from daskmeans.io.outputs.target import CLAIM, NEW, PREVIOUS, ZARR_METADATA, Target, writing
 
 # Marks a folder as ours while it has no metadata, so that the next run may replace it.
 _UNFINISHED = ".daskmeans-unfinished"
 
 
 class RemoteTarget(Target):
+    _published = False
+    _needs_previous = False  # switching back failed, so the copy is all that is left of it
+
     @property
     def staged_url(self) -> str:
         parent = self.url.rstrip("/").rpartition("/")[0]
@@ -21,6 +25,8 @@ class RemoteTarget(Target):
     def check_writable(self) -> None:
         if not self.parent:
             raise InputError(f"{self.name} is a bucket; give a path inside it")
+        if glob.has_magic(self.path):  # fsspec would copy and delete whatever matches
+            raise InputError(f"{self.name} has *, ? or [ in its path; choose another path")
         self.fs.pipe_file(self.staging, b"")
         self.fs.rm_file(self.staging)
 
@@ -28,47 +34,68 @@ class RemoteTarget(Target):
         """Not here: with no locks, a run that seems dead may still be copying."""
 
     def publish(self, undo: ExitStack) -> None:
-        previous = f"{self.staging}/{PREVIOUS}"
+        previous = None
         if self.fs.exists(self.path) and not self.fs.exists(self._marker):
+            previous = f"{self.staging}/{PREVIOUS}"
             self._copy(self.fs.find(self.path), self.path, previous)
-            undo.callback(self._switch_back, previous)
+        undo.callback(self._switch_back, previous)
         self._switch_to(self.staged)
+        self._published = True
 
     def remove_staging(self, staging: str) -> None:
-        if self.fs.exists(claim := f"{staging}/{CLAIM}"):
-            self.fs.rm_file(claim)
-        self.fs.invalidate_cache()
-        # While the output is half replaced, the copy of the previous one is the only whole one.
-        unwanted = f"{staging}/new" if self.fs.exists(self._marker) else staging
-        if self.fs.exists(unwanted):
-            self.fs.rm(unwanted, recursive=True)
+        """All but its copy of the previous output, which stays until a new one is in place."""
+        self._remove(f"{staging}/{CLAIM}")
+        self._remove(f"{staging}/{NEW}")
+
+    def discard(self) -> None:
+        self.remove_staging(self.staging)
+        if not self._needs_previous:
+            self._remove(self.staging)
+        for staging in self.leftovers() if self._published else ():
+            if not self.fs.exists(f"{staging}/{CLAIM}"):
+                self._remove(staging)
 
     @property
     def _marker(self) -> str:
         return f"{self.path}/{_UNFINISHED}"
 
-    def _switch_back(self, previous: str) -> None:
-        with writing(f"{self.name} back from its copy in {previous}"):
+    def _remove(self, path: str) -> None:
+        self.fs.invalidate_cache()
+        if self.fs.exists(path):
+            self.fs.rm(path, recursive=True)
+
+    def _switch_back(self, previous: str | None) -> None:
+        self._published, self._needs_previous = False, True
+        with writing(f"{self.name} back from its copy in {previous}" if previous else self.name):
             self.fs.invalidate_cache()
             if self.fs.exists(self.claim):  # or a later run has taken over
-                self._switch_to(previous)
+                if previous:
+                    self._switch_to(previous)
+                else:
+                    self._empty()
+                    self._remove(self.path)
+                self._needs_previous = False
 
     def _switch_to(self, source: str) -> None:
         if self.fs.isfile(source):
             self.fs.cp_file(source, self.path)
             return
-        if self.fs.isfile(self.path):
-            self.fs.rm_file(self.path)
         new_paths = self.fs.find(source)
         self.prepare()  # the listing is whole only if no later run has begun to remove it
+        self._empty()
+        self._copy(new_paths, source, self.path)
+        self.fs.rm_file(self._marker)
+
+    def _empty(self) -> None:
+        """Leave only the marker at the path."""
+        if self.fs.isfile(self.path):
+            self.fs.rm_file(self.path)
         self.fs.pipe_file(self._marker, b"")
         # Absent chunks read as fill values. So metadata goes first and comes last, and a reader
         # finds a whole store or none.
         for paths in reversed(_root_last(self.fs.find(self.path), self.path)):
             if stale := [path for path in paths if path != self._marker]:
                 self.fs.rm(stale)
-        self._copy(new_paths, source, self.path)
-        self.fs.rm_file(self._marker)
 
     def _copy(self, paths: list[str], root: str, target: str) -> None:
         for some in filter(None, _root_last(paths, root)):

@@ -7,30 +7,21 @@ import posixpath
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 
 from fsspec import AbstractFileSystem
 
 from daskmeans.errors import InputError, RunError
-from daskmeans.io.locations import redact
+from daskmeans.io.locations import redact, reported_as
 
 ZARR_METADATA = "zarr.json"
-CLAIM, PREVIOUS = "claim", "previous"
+CLAIM, NEW, PREVIOUS = "claim", "new", "previous"  # in the hidden folder
 # The attribute that marks a Zarr group as ours. It lists the arrays that we put there.
 OUR_ARRAYS = "daskmeans_arrays"
 
 
-@contextmanager
-def writing(name: str, error_type: type[Exception] = RunError) -> Iterator[None]:
-    """Name the output in any error: remote file systems raise types of their own."""
-    try:
-        yield
-    except (InputError, RunError, MemoryError):
-        raise
-    except Exception as error:
-        reason = getattr(error, "strerror", None) or error
-        raise error_type(redact(f"cannot write {name} ({reason})")) from None
+def writing(name: str, error_type: type[Exception] = RunError) -> AbstractContextManager[None]:
+    return reported_as(error_type, f"cannot write {name}")
 
 
 class Target(ABC):
@@ -41,7 +32,7 @@ class Target(ABC):
         self.path = path.rstrip("/") or "/"
         self.parent, self._base = posixpath.split(self.path)
         self.staging = self._new_staging_path()
-        self.staged = f"{self.staging}/new"
+        self.staged = f"{self.staging}/{NEW}"
         # A later run that takes this one for dead removes this too, so a loss cannot go unseen.
         self.claim = f"{self.staging}/{CLAIM}"
 
