@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,3 +75,23 @@ def with_cap(blocks: Blocks, metric: Metric, centers: Centers) -> Metric:
 
 def _first_beyond(weights: np.ndarray, allowed: float) -> int:
     return min(int(np.searchsorted(np.cumsum(weights), allowed, side="right")), len(weights) - 1)
+
+
+def with_joint_cap(blocks: Blocks, metric: Metric, centers: Centers, earlier: float) -> Metric:
+    """For a batch that joins rows of weight `earlier`, whose cap `metric` holds.
+
+    The batch's own share will not do: a small batch has no row to spare, or several outliers. The
+    earlier costs are gone, so their share above a cap c is taken to fall as 1 / c².
+    """
+    if metric.cap == 0:
+        return with_cap(blocks, metric, centers)
+    beyond = int(np.float64(metric.cap).view(np.int64)) + 1
+    window = blocks.reduce(_look, metric, centers, beyond, beyond + 1)
+    allowed = metric.trim * (earlier + window.total)
+    above = metric.trim * earlier + window.above + window.bins.sum()
+    cap = metric.cap * math.sqrt(above / allowed)
+    if cap > metric.cap:  # the joint cap lies between the two
+        cap = min(cap, max(metric.cap, with_cap(blocks, metric, centers).cap))
+    if allowed < window.total:  # in any case the batch alone must not lose more than is allowed
+        cap = max(cap, with_cap(blocks, replace(metric, trim=allowed / window.total), centers).cap)
+    return replace(metric, cap=cap)

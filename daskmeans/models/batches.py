@@ -13,6 +13,7 @@ from daskmeans.algorithms.descend import Descent, Progress, Rules, measure
 from daskmeans.algorithms.fit import Start
 from daskmeans.algorithms.medoids import row_numbers_of
 from daskmeans.algorithms.survey import weight_flaws
+from daskmeans.algorithms.trimming import with_joint_cap
 from daskmeans.blocks.block import Block
 from daskmeans.blocks.inputs import Input
 from daskmeans.blocks.loading import open_blocks
@@ -56,6 +57,10 @@ def fold_in(model: Model, settings: Settings, source: Input, weights: Any) -> Mo
     model, started = model.with_missing(settings.missing), time.perf_counter()
     with open_dataset(source, weights, model.settings, previous=model, continues=True) as data:
         metric, targets = _trimming(model, data), model.points
+        if metric.trim:
+            earlier = model.weights.sum() / (1 - metric.trim)
+            metric = with_joint_cap(data.blocks, metric, metric.centers(targets), earlier)
+            metric = replace(metric, trim=0.0)  # or each step would take the batch's own cap
         hint: Hint = {}
         for _ in range(1 if isinstance(metric, Euclidean) else _STEPS):
             metric, tally = measure(data.blocks, metric, targets, hint)
@@ -92,13 +97,12 @@ def fold_in(model: Model, settings: Settings, source: Input, weights: Any) -> Mo
             )
             extras |= {name: extras[name] + batch[name] for name in ("tree_size", "tree_cost")}
 
-    caps, totals = [model.cap, metric.cap], [model.weights.sum(), tally.weights.sum()]
     row = {"iteration": model.n_iter + 1, "cost": float(costs.sum()), "shift": float(squares.sum())}
     return replace(
         model,
         centers=centers,
         points=points,
-        cap=float(np.average(caps, weights=totals)) if settings.trim else model.cap,
+        cap=metric.cap,
         sizes=model.sizes + tally.counts,
         weights=model.weights + tally.weights,
         costs=costs,
