@@ -75,10 +75,10 @@ def _tenth(path: Path) -> np.ndarray:
     return np.load(path)[::10].copy()
 
 
-def _compute_bound(k: int, iterations: int, n_workers: int) -> Job:
-    load = partial(on_cluster, n_workers=n_workers)
+def _compute_bound(k: int, iterations: int, chunk_mb: int, n_workers: int) -> Job:
+    load = partial(on_cluster, n_workers=n_workers, chunk_rows=chunk_mb * 10**6 // (128 * 4))
     contender = ours(load=load, init="random", refine=False, max_iter=iterations, tol=0)
-    return fit_job(contender, k, None, warm_rows=40_000)
+    return fit_job(contender, k, None, warm_rows=130_000)
 
 
 SUITES = [
@@ -133,14 +133,14 @@ SUITES = [
             ),
             *(
                 Case(
-                    f"{iterations} iterations of 1M×128, k={k}, on two workers",
+                    f"{iterations} iterations of 1M×128, k={k}, in {chunk_mb} MB chunks on two workers",
                     mix(1_000_000, 128, 256),
                     {
-                        OURS: _compute_bound(k, iterations, 2),
-                        "one worker": _compute_bound(k, iterations, 1),
+                        OURS: _compute_bound(k, iterations, chunk_mb, 2),
+                        "one worker": _compute_bound(k, iterations, chunk_mb, 1),
                     },
                 )
-                for k, iterations in [(1024, 10), (4096, 4)]
+                for k, iterations, chunk_mb in [(1024, 10, 32), (1024, 10, 128), (4096, 4, 32)]
             ),
             Case(
                 "Default fit of 4M×16, k=32, in 10,000 chunks on two workers",
