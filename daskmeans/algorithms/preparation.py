@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from daskmeans.algorithms.survey import Survey, complete_rows, find_flaws
+from daskmeans.algorithms.survey import Names, Survey, complete_rows, find_flaws
 from daskmeans.blocks.block import Block
 from daskmeans.kernels.columns import normalize, rescale
 from daskmeans.kernels.rows import locate_values, values_of, with_values
@@ -20,6 +21,11 @@ class Preparation:
     scale: np.ndarray | None = None
     unit: bool = False
     columns: tuple[str, ...] | None = None
+    positions: Sequence[int] | None = None  # if the features are only some columns of a matrix
+
+    @property
+    def names(self) -> Names:
+        return self.columns or self.positions
 
     @property
     def changes_values(self) -> bool:
@@ -45,7 +51,7 @@ def column_statistics(facts: Survey) -> tuple[np.ndarray, np.ndarray]:
 def prepare(block: Block, preparation: Preparation) -> Block:
     """The block as the metric takes it, less the rows that are skipped."""
     flaws, absent = find_flaws(block, preparation.missing)
-    flaws.check(preparation.columns)
+    flaws.check(preparation.names)
     if len(absent):
         if preparation.missing == "drop":
             block = block.take(complete_rows(block.rows, absent))

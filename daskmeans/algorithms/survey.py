@@ -16,6 +16,8 @@ from daskmeans.kernels.rows import Rows, is_sparse, locate_values, values_of, wi
 
 LARGEST_VALUE = 1e140  # squares, and sums of very many of them, must stay finite in float64
 
+Names = Sequence[str] | Sequence[int] | None  # of the features, or their positions in a matrix
+
 _MESSAGES = {
     "infinite": "{column} has {count} infinite {values} (first at row {row}); "
     "remove or replace them",
@@ -55,7 +57,7 @@ class Flaws:
             found[key] = self.found[key][0] + other.found[key][0], self.found[key][1]
         return Flaws(found)
 
-    def check(self, columns: Sequence[str] | None) -> None:
+    def check(self, columns: Names) -> None:
         if self.found:
             (kind, position), (count, row) = min(self.found.items(), key=lambda item: item[1][1])
             raise InputError(
@@ -68,8 +70,9 @@ class Flaws:
             )
 
 
-def column_name(position: int, columns: Sequence[str] | None) -> str:
-    return f"column {position}" if columns is None else f'column "{columns[position]}"'
+def column_name(position: int, columns: Names) -> str:
+    name = position if columns is None else columns[position]
+    return f'column "{name}"' if isinstance(name, str) else f"column {name}"
 
 
 def find_flaws(block: Block, missing: str) -> tuple[Flaws, np.ndarray]:
@@ -134,7 +137,7 @@ class Survey:
     def variances(self) -> np.ndarray:
         return self.moments.squares / np.where(self.moments.weights > 0, self.moments.weights, 1)
 
-    def check_usable(self, plan: SurveyPlan, columns: Sequence[str] | None) -> None:
+    def check_usable(self, plan: SurveyPlan, columns: Names) -> None:
         if self.n_usable == 0:
             cause = "has a weight of zero"
             cause += " or a missing value" if self.n_missing and plan.missing == "drop" else ""
@@ -154,7 +157,7 @@ class SurveyPlan:
     seed: Seed
 
 
-def survey(blocks: Blocks, plan: SurveyPlan, columns: Sequence[str] | None) -> Survey:
+def survey(blocks: Blocks, plan: SurveyPlan, columns: Names) -> Survey:
     facts = blocks.reduce(_survey_block, plan)
     facts.flaws.check(columns)
     if 0 < facts.moments.reach < 1 / LARGEST_VALUE:

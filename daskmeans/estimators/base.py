@@ -39,13 +39,22 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     """scikit-learn wraps this `transform` for `set_output`, which would load a lazy result."""
 
     model_: Model
+    missing: str
+
+    @property
+    def _labeller(self) -> Model:
+        """The model under the present rule for missing values, which needs no new fit."""
+        model = self.model_
+        return model if self.missing == model.settings.missing else model.with_missing(self.missing)
 
     def transform(self, X: Any) -> Any:
         return self._distances(self._matched(X))
 
     def _distances(self, source: Input) -> Any:
         dtype = np.float32 if source.dtype == np.float32 else np.float64
-        return source.map_rows(self.model_.distances, dtype, self.get_feature_names_out().tolist())
+        return source.map_rows(
+            self._labeller.distances, dtype, self.get_feature_names_out().tolist()
+        )
 
     def _matched(self, X: Any) -> Input:
         check_is_fitted(self)
@@ -104,7 +113,7 @@ class Clusterer(_StaysLazy, _Transformer):
 
     def predict(self, X: Any) -> Any:
         """Each row's cluster; -1 for a row that is skipped or trimmed."""
-        return self._matched(X).map_rows(self.model_.predict, np.int32, "cluster")
+        return self._matched(X).map_rows(self._labeller.predict, np.int32, "cluster")
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
         return self.fit(X, sample_weight=sample_weight, **more).labels_
@@ -112,11 +121,13 @@ class Clusterer(_StaysLazy, _Transformer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of `X`, so that more is better. It is without the `trim` share."""
         source = self._matched(X)
-        return -total_cost(self.model_, source, sample_weight)
+        return -total_cost(self._labeller, source, sample_weight)
 
     def outlier_score(self, X: Any) -> Any:
         """Each row's distance to its nearest centre, over that cluster's usual distance."""
-        return self._matched(X).map_rows(_OutlierScores(self.model_), np.float64, "outlier_score")
+        return self._matched(X).map_rows(
+            _OutlierScores(self._labeller), np.float64, "outlier_score"
+        )
 
     def top_features(self, n: int = 10, names: Any = None) -> list[list[str]]:
         """For each cluster, the `n` features that set it apart. `names` may be a vocabulary."""

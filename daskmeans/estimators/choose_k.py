@@ -10,7 +10,7 @@ import pandas as pd
 
 from daskmeans.errors import InputError, import_extra
 from daskmeans.estimators.loading import as_estimator
-from daskmeans.models.choosing import choose
+from daskmeans.models.choosing import choose, require_seeding
 from daskmeans.models.dataset import to_input
 from daskmeans.models.settings import Settings
 from daskmeans.report import charts
@@ -49,6 +49,7 @@ def choose_k(
     known = {each.name for each in fields(Settings)} - {"n_clusters"}
     if unknown := sorted(parameters.keys() - known):
         raise InputError(f"choose_k has no parameter {unknown[0]}")
+    require_seeding(parameters)
     source = to_input(X)
     choice = choose(source, ks, criterion, Settings(**parameters), weights=sample_weight)
     table, model = pd.DataFrame(choice.table), as_estimator(choice.model, source)

@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from daskmeans.blocks.inputs import Input
 from daskmeans.estimators.base import Clusterer
 from daskmeans.estimators.bisecting import BisectingKMeans
@@ -31,4 +33,6 @@ def as_estimator(model: Model, source: Input | None = None) -> Clusterer:
     estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params()})
     if "tree_parent" in model.extras and model.settings.seeding is None:
         estimator.init = model  # the centres of a warm start are no start without their tree
+    elif model.settings.seeding is None and model.columns is not None:
+        estimator.init = pd.DataFrame(model.settings.given_centers, columns=list(model.columns))
     return estimator._adopt(model, source)

@@ -9,7 +9,7 @@ from typing import Any
 from daskmeans.jobs.fit import settings_for, warn_of_dominant_column
 from daskmeans.jobs.job import Job, Progress, describe_input
 from daskmeans.jobs.labelling import label
-from daskmeans.models.choosing import choose
+from daskmeans.models.choosing import choose, require_seeding
 from daskmeans.report.fit_report import fit_sections
 from daskmeans.report.summary import summarize
 
@@ -24,6 +24,7 @@ def choose_k(
     model_path: str | None = None,
     report_path: str | None = None,
 ) -> dict[str, Any]:
+    require_seeding(given)
     outputs, settings = job.fit_outputs(model_path, None, report_path), settings_for(given)
     with outputs, job.open(progress) as source:
         choice = choose(source, ks, criterion, settings, on_stage=progress.stage)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from daskmeans.algorithms.survey import column_name
 from daskmeans.errors import InputError
 from daskmeans.io.checkpoint import Checkpoint, check_folder
 from daskmeans.io.outputs import check_labels_path
@@ -103,9 +104,9 @@ def warn_of_dominant_column(model: Model) -> None:
     widest = int(deviations.argmax())
     share = 1 / np.square(deviations / deviations[widest]).sum()
     if share > _DOMINANT_SHARE:
-        name = f'"{model.columns[widest]}"' if model.columns else widest
+        name = column_name(widest, model.preparation.names)
         warnings.warn(
-            f"column {name} holds {share:.1%} of the variance, so the clusters follow it almost "
+            f"{name} holds {share:.1%} of the variance, so the clusters follow it almost "
             "alone; standardize=True gives every column the same weight",
             stacklevel=2,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from daskmeans.algorithms.descend import costs_of, descend
 from daskmeans.algorithms.fit import on_samples
 from daskmeans.algorithms.scores import calinski_harabasz
+from daskmeans.algorithms.seeding import Seeding
 from daskmeans.algorithms.summary import sample_sizes
 from daskmeans.algorithms.sweep import Sweep, grown, sharpness
 from daskmeans.errors import InputError, check_choice, check_integer
@@ -41,6 +42,12 @@ class Choice:
     model: Model
 
 
+def require_seeding(parameters: Mapping[str, Any]) -> None:
+    """Before they become settings, which would compare given centres with a k that is not meant."""
+    if not isinstance(parameters.get("init", ""), str | Seeding):
+        raise InputError("choosing k needs a seeding in init, because given centres fix k")
+
+
 def choose(
     data: Any,
     ks: Iterable[int],
@@ -52,8 +59,6 @@ def choose(
 ) -> Choice:
     check_choice("criterion", criterion, CRITERIA)
     asked = _checked(ks)
-    if settings.seeding is None:
-        raise InputError("choosing k needs a seeding in init, because given centres fix k")
     settings = replace(settings, n_clusters=asked[-1])
     on_stage("surveying")
     with open_dataset(to_input(data), weights, settings, draw_sample=True) as dataset:

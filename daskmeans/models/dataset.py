@@ -88,16 +88,20 @@ def open_dataset(
         plan = SurveyPlan(
             settings.missing, unit and not scaled, with_checksum, share, seed / "survey"
         )
-        facts = survey(blocks, plan, source.columns)
+        positions = source.schema.get("positions")
+        names = source.columns or positions
+        facts = survey(blocks, plan, names)
         if not continues:
-            facts.check_usable(plan, source.columns)
+            facts.check_usable(plan, names)
         if facts.sparse and settings.update == "incremental":
             raise InputError('update="incremental" needs dense rows, but the input is sparse')
         if facts.sparse and settings.standardize and unit:
             raise InputError('standardize=True with metric="cosine" would make sparse rows dense')
 
         means, deviations = column_statistics(facts)
-        preparation = Preparation(settings.missing, means, unit=unit, columns=source.columns)
+        preparation = Preparation(
+            settings.missing, means, unit=unit, columns=source.columns, positions=positions
+        )
         if previous is not None and continues:
             preparation = previous.preparation
         elif previous is not None and inherits_scale:
@@ -117,7 +121,7 @@ def open_dataset(
         ):  # a row at the mean has lost its direction, which the survey cannot know
             facts = replace(facts, n_usable=blocks.reduce(_count_usable))
             if not continues:
-                facts.check_usable(replace(plan, drop_zero_rows=True), source.columns)
+                facts.check_usable(replace(plan, drop_zero_rows=True), names)
         uniform = prepare(facts.sample, preparation) if facts.drawn else None
         yield Dataset(source, chunks, blocks, n_rows, facts, preparation, uniform, seed)
 

@@ -174,7 +174,7 @@ class Model:
         above = self.points - np.average(self.points, axis=0, weights=self.weights)
         if len(self.points) == 1:
             above = self.points
-        names = (self.columns or range(above.shape[1])) if names is None else names
+        names = (self.preparation.names or range(above.shape[1])) if names is None else names
         check_integer("n", n, 1)
         if len(names) != above.shape[1]:
             raise InputError(
@@ -244,6 +244,7 @@ class Model:
             arrays.get("scale"),
             settings.metric == "cosine",
             None if header["columns"] is None else tuple(header["columns"]),
+            header["schema"].get("positions"),
         )
         stored = {**arrays, **header["training"]}
         return cls(

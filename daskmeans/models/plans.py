@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +59,9 @@ def make_plan(data: Dataset, settings: Settings) -> KMeansPlan:
             raise InputError(
                 "bisecting starts from a seeding or a bisecting model, which has a tree"
             )
+        if previous is not None and settings.split not in (Settings.split, previous.settings.split):
+            message = f'split="{settings.split}" is not used: a warm start keeps the old tree'
+            warnings.warn(message, stacklevel=4)
         return BisectingPlan(
             k, metric, init, None, rules, settings.split, previous.extras if previous else None
         )

@@ -18,7 +18,7 @@ from daskmeans.metrics import METRICS
 
 MOST_CLUSTERS = 1_000_000
 MOST_CENTER_VALUES = 2**27  # n_clusters * n_features: a GB of centres
-MOST_MEDIAN_VALUES = 2**20  # each has a histogram of 384 bytes
+MOST_MEDIAN_VALUES = 2**20  # each has a histogram of 448 bytes
 MOST_WARD_CLUSTERS = 2048
 
 _ONLY_FOR = {

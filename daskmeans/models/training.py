@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -67,8 +68,10 @@ def train(
         store = None
         if checkpoint is not None:
             store = open_checkpoint(checkpoint, storage_options, dataset, settings)
-        # Nothing is random in a start that is given and not searched from.
         n_init = settings.n_init if settings.seeding or plan.uses_samples else 1
+        if n_init < settings.n_init:
+            message = f"n_init={settings.n_init} runs once: nothing is random in a given start"
+            warnings.warn(message, stacklevel=3)
         best, descent = _best_run(dataset, plan, n_init, store, callback, on_stage)
         model = make_model(dataset, settings, plan, descent, best.start)
         return Trained(model, known_labels(dataset, descent, model) if with_labels else None)

@@ -111,7 +111,7 @@ def _dense(rows: Any) -> np.ndarray:
 
 
 def _names(model: Model) -> list[str]:
-    return feature_names(model.columns, model.centers.shape[1])
+    return feature_names(model.preparation.names, model.centers.shape[1])
 
 
 def _positions(features: Sequence[str | int], names: list[str]) -> list[int]:

@@ -32,6 +32,8 @@ def summarize(model: Model) -> dict[str, Any]:
             for field in dataclasses.fields(settings)
         },
     }
+    if model.preparation.positions:
+        summary["positions"] = list(model.preparation.positions)
     if "medoid_indices" in model.extras:
         summary["medoid_indices"] = model.extras["medoid_indices"].tolist()
     if settings.metric == "cosine" or model.schema.get("sparse"):

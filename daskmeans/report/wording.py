@@ -15,8 +15,8 @@ class Table(NamedTuple):
     omitted: str  # what did not fit, in words
 
 
-def feature_names(columns: Sequence[str] | None, n_features: int) -> list[str]:
-    return list(columns or (f"feature {number}" for number in range(n_features)))
+def feature_names(names: Sequence[str | int] | None, n_features: int) -> list[str]:
+    return [n if isinstance(n, str) else f"feature {n}" for n in names or range(n_features)]
 
 
 def number(value: float) -> str:
@@ -88,7 +88,7 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
         tops = summary["top_features"][:most_rows]
         columns.append(("top features", [", ".join(top[:most_columns]) for top in tops]))
     else:
-        names = feature_names(summary["columns"], summary["n_features"])
+        names = feature_names(summary["columns"] or summary.get("positions"), summary["n_features"])
         for feature, name in enumerate(names[:most_columns]):
             columns.append((name, [number(c[feature]) for c in summary["centers"][:most_rows]]))
         if len(names) > most_columns:

@@ -22,7 +22,7 @@ spec:
           securityContext: {runAsNonRoot: true, fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
           containers:
             - name: job
-              image: registry.example.com/daskmeans:0.1.0
+              image: registry.example.com/daskmeans:0.1.1
               workingDir: /data
               args:
                 - daskmeans-nightly

@@ -181,6 +181,50 @@ def test_batches_keep_trimming_their_own_share():
     assert model.score(rows + 1000) < model.score(rows + 1) < model.score(rows)
 
 
+@pytest.mark.parametrize("size", [5, 40, 1000])
+def test_outliers_in_batches_of_any_size_move_no_centre(size):
+    rows, true = oracle.blobs(4000, 3)
+    wild = np.random.default_rng(0).random(len(rows)) < 0.015
+    rows[wild] = 1e5 * np.random.default_rng(1).standard_normal((wild.sum(), 4))
+    model = KMeans(3, trim=0.04, random_state=0).fit(rows[:1000])
+    for first in range(1000, 4000, size):
+        model.partial_fit(rows[first : first + size])
+    assert oracle.gaps(true, model.cluster_centers_).min(1).max() < 0.05
+    trimmed = model.predict(rows) == -1
+    assert trimmed[wild].all()
+    assert 0.03 < trimmed.mean() < 0.05
+
+
+def test_small_trimmed_batches_follow_rows_that_have_moved():
+    rows, true = oracle.blobs(6000, 3)
+    model = KMeans(3, trim=0.04, random_state=0).fit(rows[:300] + 5)
+    for batch in np.split(rows, 300):
+        model.partial_fit(batch)
+    assert oracle.gaps(true, model.cluster_centers_).min(1).max() < 1
+
+
+def test_a_loaded_start_is_still_matched_by_name(tmp_path):
+    model = KMeans(4, init=KMeans(4, random_state=0).fit(TABLE), tol=0).fit(TABLE)
+    model.save(tmp_path / "model.npz")
+    labels = load_model(tmp_path / "model.npz").fit_predict(TABLE[list("cba")])
+    np.testing.assert_array_equal(labels, model.labels_)
+
+
+def test_the_rule_for_missing_values_changes_without_a_new_fit():
+    model, gap = KMeans(3, random_state=0).fit(TABLE), TABLE[:1].assign(b=np.nan)
+    assert model.set_params(missing="drop").predict(gap) == [-1]
+    filled = model.predict(gap.fillna(TABLE.mean()))
+    assert model.set_params(missing="mean").predict(gap) == filled
+
+
+def test_parameters_that_a_warm_start_cannot_use_are_warnings():
+    model = BisectingKMeans(3).fit(TABLE)
+    with pytest.warns(UserWarning, match="n_init=4 runs once"):
+        KMeans(3, init=model, n_init=4).fit(TABLE)
+    with pytest.warns(UserWarning, match="keeps the old tree"):
+        BisectingKMeans(3, init=model, split="size").fit(TABLE)
+
+
 def test_parameters_cannot_change_between_batches():
     with pytest.raises(InputError, match="n_clusters was 3"):
         KMeans(3).partial_fit(TABLE).set_params(n_clusters=4).partial_fit(TABLE)

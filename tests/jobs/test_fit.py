@@ -93,6 +93,19 @@ def test_a_dominant_column_is_one_line_of_warning(run, shops):
     assert run(f"{FIT} --quiet --standardize").output == ""
 
 
+def test_messages_give_a_column_its_position_in_the_stored_matrix(run, summary):
+    rows = np.random.default_rng(0).normal(size=(500, 4)) * [1, 1, 1000, 1]
+    np.save("rows.npy", rows)
+    result = run("fit rows.npy -k 3 --exclude 0 --model m.npz")
+    assert "column 2 holds 100.0%" in result.stderr
+    assert "feature 3" in result.stdout
+    assert summary("inspect m.npz")["positions"] == [1, 2, 3]
+    rows[9, 3] = np.nan
+    np.save("rows.npy", rows)
+    for line in "fit rows.npy -k 3 --exclude 0", "predict rows.npy --model m.npz --labels l.csv":
+        assert "column 3 has 1 missing value" in run(line, 2).stderr
+
+
 def test_a_warm_start_keeps_ids_and_scaling_and_may_replace_its_model(summary, shops):
     summary(f"{FIT} --standardize --model m.npz")
     deviation = shops["spend"].std(ddof=0)

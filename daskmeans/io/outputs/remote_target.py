@@ -78,7 +78,7 @@ class RemoteTarget(Target):
 
     def _switch_to(self, source: str) -> None:
         if self.fs.isfile(source):
-            self.fs.cp_file(source, self.path)
+            self._copy([source], source, self.path)
             return
         new_paths = self.fs.find(source)
         self.prepare()  # the listing is whole only if no later run has begun to remove it
