@@ -133,7 +133,7 @@ SUITES = [
             ),
             *(
                 Case(
-                    f"{iterations} iterations of 1M×128, k={k}, in {chunk_mb} MB chunks on two workers",
+                    f"{iterations} iterations of 1M×128, k={k}, {chunk_mb} MB chunks, two workers",
                     mix(1_000_000, 128, 256),
                     {
                         OURS: _compute_bound(k, iterations, chunk_mb, 2),

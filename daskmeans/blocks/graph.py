@@ -5,12 +5,15 @@ from __future__ import annotations
 import operator
 import pickle
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+import dask
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -23,7 +26,7 @@ from daskmeans.blocks.execution import (
     local_threads,
     workers_of,
 )
-from daskmeans.blocks.health import checked_workers
+from daskmeans.blocks.health import ask, checked_workers
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.errors import RunError
 
@@ -34,6 +37,7 @@ Node = Any  # a Task or a TaskRef. Nested in another task, it runs as part of th
 _EMBEDDED_BYTES = 2**17  # larger shared arguments go to each worker once, not with each task
 _COMBINED_BYTES = 2**22  # of shared arguments, which partial results resemble in size
 _MOST_FAN_IN = 32
+_SHARED = "shared"  # names the key of such larger arguments
 
 
 class Runner:
@@ -60,9 +64,33 @@ class Runner:
     def persist(self, graph: Graph, nodes: Sequence[Node], name: str) -> list[Any]:
         """Futures, which unlike scattered data are computed again when their worker dies."""
         assert self.client is not None
-        futures = self.client.get(*_with_keys(graph, nodes, name), sync=False)
+        graph, keys = _with_keys(graph, nodes, name)
+        with self._beside_their_blocks(graph):
+            futures = self.client.get(graph, keys, sync=False)
         self._futures.update(futures)
         return futures
+
+    def _beside_their_blocks(self, graph: Graph) -> AbstractContextManager:
+        """Ask that a task on one resident block runs where that block is.
+
+        Left alone, Dask also considers the worker that holds the shared arguments. Blocks then
+        drift to it, lose their memos on the way, and every later pass waits for that worker.
+        """
+        assert self.client is not None
+        held = {future.key: future for future in self._futures}
+        shared = any(isinstance(key, str) and key.startswith(_SHARED) for key in graph)
+        if not (held and shared) or "workers" in dask.get_annotations():
+            return nullcontext()
+        block_of = {}
+        for key, task in graph.items():
+            blocks = [each for each in getattr(task, "dependencies", ()) if each in held]
+            if len(blocks) == 1:
+                block_of[key] = held[blocks[0]]
+        if not block_of:
+            return nullcontext()
+        homes = ask(self.client, cluster_timeout(), self.client.who_has, list(block_of.values()))
+        places = defaultdict(list, {key: list(homes[b.key]) for key, b in block_of.items()})
+        return dask.annotate(workers=places.__getitem__, allow_other_workers=True)
 
     def release(self) -> None:
         """Free the cluster's memory even if a traceback still refers to the blocks."""
@@ -152,7 +180,7 @@ class GraphBlocks(Blocks):
         graph = dict(self.graph)
         arguments: Any = DataNode(None, shared)
         if size > _EMBEDDED_BYTES:
-            key = f"shared-{uuid.uuid4().hex}"
+            key = f"{_SHARED}-{uuid.uuid4().hex}"
             graph[key], arguments = DataNode(key, shared), TaskRef(key)
         return graph, [Task(None, _apply, function, node, arguments) for node in self.nodes], size
 

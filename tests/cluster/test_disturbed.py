@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 from distributed import SchedulerPlugin
 
+from daskmeans.blocks import graph
 from daskmeans.cli import main
 from daskmeans.io.tables import reader
 
@@ -62,11 +63,13 @@ def saboteur(fault, task, nth, spare):
 
 
 class Trials:
-    def __init__(self, cluster):
-        self.cluster, self.undisturbed = cluster, {}
+    def __init__(self, cluster, monkeypatch):
+        self.cluster, self.monkeypatch, self.undisturbed = cluster, monkeypatch, {}
 
     def fit(self, mode, plugin):
         client = self.cluster.client
+        # In one mode the centres travel as large ones do, and tasks are tied to their blocks.
+        self.monkeypatch.setattr(graph, "_EMBEDDED_BYTES", 0 if mode == "--persist" else 2**17)
         client.register_plugin(plugin, name="saboteur")
         line = f"fit rows -k 6 --max-iter 4 --labels l.parquet --overwrite {mode}"
         result = CliRunner().invoke(main, f"{line} --scheduler {self.cluster.address}")
@@ -115,7 +118,7 @@ def trials(cluster, chunks_are_blocks, tmp_path, monkeypatch):
     (tmp_path / "rows").mkdir()
     for part, rows in enumerate(np.random.default_rng(0).random((6, 10_000, 4))):
         pd.DataFrame(rows, columns=list("abcd")).to_parquet(f"rows/{part}.parquet")
-    return Trials(cluster)
+    return Trials(cluster, monkeypatch)
 
 
 def test_a_worker_is_killed_in_each_stage(trials):

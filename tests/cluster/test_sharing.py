@@ -7,9 +7,10 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from distributed import wait, worker_client
+from distributed import SchedulerPlugin, wait, worker_client
 
 from daskmeans import KMeans
+from daskmeans.blocks import graph
 
 pytestmark = pytest.mark.usefixtures("chunks_are_blocks")
 
@@ -47,6 +48,27 @@ def test_fits_inside_tasks_that_fill_every_thread(cluster):
     tasks.append(cluster.client.submit(fit_when_seceded, ROWS))
     for task in tasks:
         np.testing.assert_allclose(task.result(timeout=90), fit(ROWS, True), rtol=1e-12)
+
+
+def test_passes_go_to_the_blocks_and_not_to_the_centres(cluster, monkeypatch):
+    class Placements(SchedulerPlugin):  # local, so that it travels as code
+        def start(self, scheduler):
+            self.scheduler, self.at_home = scheduler, []
+
+        def transition(self, key, start, finish, *args, **kwargs):
+            if finish == "processing" and key[0].startswith("tally_block"):
+                task = self.scheduler.tasks[key]
+                (block,) = (each for each in task.dependencies if isinstance(each.key, tuple))
+                self.at_home.append(task.processing_on in block.who_has)
+
+    monkeypatch.setattr(graph, "_EMBEDDED_BYTES", 0)
+    cluster.client.register_plugin(Placements(), name="placements")
+    KMeans(6, init=ROWS[:6], max_iter=5, tol=0, persist=True).fit(da.from_array(ROWS, (250, 4)))
+    at_home = cluster.client.run_on_scheduler(
+        lambda dask_scheduler: dask_scheduler.plugins.pop("placements").at_home
+    )
+    assert len(at_home) >= 6 * 16
+    assert all(at_home)
 
 
 def test_a_persisted_input_is_not_held_twice(cluster):
