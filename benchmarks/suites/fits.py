@@ -78,7 +78,7 @@ def _tenth(path: Path) -> np.ndarray:
 def _compute_bound(k: int, iterations: int, chunk_mb: int, n_workers: int) -> Job:
     load = partial(on_cluster, n_workers=n_workers, chunk_rows=chunk_mb * 10**6 // (128 * 4))
     contender = ours(load=load, init="random", refine=False, max_iter=iterations, tol=0)
-    return fit_job(contender, k, None, warm_rows=130_000)
+    return fit_job(contender, k, None)
 
 
 SUITES = [
