@@ -21,6 +21,7 @@ from daskmeans.kernels.sketch import make_sketch, sketch_cost
 
 _TRIAL_ROWS = 32
 _MOST_COST = 0.9  # of a rough screen, relative to the plain one
+_LOOSENESS = 0.005  # of a distance; a rough screen's bounds lose about as much as such a drift
 _NO_BOUNDS = np.empty(0, np.float32)
 _NO_CENTERS = np.empty(0, np.uint32)
 
@@ -31,7 +32,7 @@ class Rough(NamedTuple):
     make: Callable[[np.ndarray, Screen], Screen | None]
     cost: Callable[[int, int], float]  # of scoring a row, for k and d
     setup: float  # making and trying it costs as much as scanning this many rows
-    most_if_kept: float  # in the place of _MOST_COST, where later passes pay for its loose bounds
+    most_if_relied_on: float  # for _MOST_COST, where later passes pay for its loose bounds
 
 
 _ROUGH = [Rough(make_sketch, sketch_cost, 1000, 0.8)]
@@ -76,10 +77,17 @@ class Bounds:
 
         (fast, slow, cost), full = plan(LOADING + k), screen
         if not tight and (
-            rough := screens.cheapest(rows, cost * len(rows) / k, len(self.upper) > 0)
+            rough := screens.cheapest(rows, cost * len(rows) / k, self._relied_on(drift, order))
         ):
             full, (fast, slow, cost) = rough[1], plan(LOADING + rough[0])
         self.run(rows, centers, screen, full, drift, fast, slow)
+
+    def _relied_on(self, drift: np.ndarray, order: np.ndarray | None) -> bool:
+        """Whether loose bounds would cost the next pass anything. Not if the centres move fast."""
+        if order is None:
+            return len(self.upper) > 0
+        some = self.upper[:: len(self.upper) // 8 + 1].tolist()
+        return float(drift[order[len(order) // 2]]) * len(some) < _LOOSENESS * sum(some)
 
     def run(
         self,
@@ -115,11 +123,13 @@ class Screens:
         self.centers, self.plain = centers, make_screen(centers, dtype, manhattan)
         self._tried: dict[Rough, tuple[float, Screen] | None] = {}
 
-    def cheapest(self, rows: np.ndarray, n_scans: float, keep: bool) -> tuple[float, Screen] | None:
+    def cheapest(
+        self, rows: np.ndarray, n_scans: float, relied_on: bool
+    ) -> tuple[float, Screen] | None:
         """What a row costs with the best rough screen, and that screen; None if none pays."""
         (k, d), best, least = self.centers.shape, None, math.inf
         for kind in _ROUGH:
-            most = min(least, (kind.most_if_kept if keep else _MOST_COST) * k)
+            most = min(least, (kind.most_if_relied_on if relied_on else _MOST_COST) * k)
             if n_scans > kind.setup and kind.cost(k, d) + _gap_cost(d) < most:
                 if kind not in self._tried:
                     self._tried[kind] = self._try(kind, rows[:: len(rows) // _TRIAL_ROWS + 1])

@@ -30,6 +30,7 @@ from daskmeans.kernels.screen import MANHATTAN, Screen
 BATCH = 1024  # rows that go through all three stages together, while they are in cache
 LOADING = 30.0  # reading a row into a tile costs as much as scoring this many centres
 ONE_GAP = 24  # and so does one float64 gap
+_MOST_PICKED = 0.3  # of a batch
 _PROBES = 128  # rows whose bounds stand for the block's when a pass is planned
 _NET_SHARE = 0.7  # of a full scan's cost; the fresh bounds that it leaves repay the rest
 
@@ -113,12 +114,15 @@ def assign(
                         count += (failing >> lane) & 1
             while count and picks[count - 1] >= last:  # padding
                 count -= 1
-        else:
+        # With few centres, picking out many rows costs as much as a scan of all, which also
+        # leaves fresh bounds.
+        whole = len(drift) == 0 or (k <= LOADING and count > _MOST_PICKED * (last - first))
+        if whole:
             count = last - first
             for j in range(count):
                 picks[j] = first + j
 
-        if len(fast) and count:
+        if len(fast) and count and not whole:
             scan(rows, picks, count, centers, fast, screen, len(fast) < 0, work, exact, found)
             suspects, count = count, 0
             for j in range(np.uint64(suspects)):
@@ -131,7 +135,7 @@ def assign(
 
         # The true distance to a row's own centre may save it a scan. Try, while that pays.
         if (
-            len(drift)
+            not whole
             and k > 2 * ONE_GAP
             and n_spared * (k + LOADING) >= (n_tightened - 256) * ONE_GAP
         ):

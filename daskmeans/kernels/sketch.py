@@ -27,6 +27,7 @@ from daskmeans.kernels.screen import INTEGER, Screen, integer_error, lay_out
 
 LENGTH = 64  # of a sketch
 _SOME_CENTERS = 256  # from which the directions are found
+_FEW = 64
 _MOST_LEFT = 0.4  # of the centres' variance, outside those directions
 
 
@@ -48,11 +49,11 @@ def make_sketch(centers: np.ndarray, plain: Screen) -> Screen | None:
     _orthonormalize(directions)
     basis = np.zeros((LENGTH, d), np.float32)  # its last row stays 0, for the length that is left
     basis[:-1] = directions
-    sketches = _products(points, basis.astype(np.float64))
-    sizes = _sizes(points)
-    left = np.maximum(sizes - _sizes(sketches), 0)
-    if left.sum() > _MOST_LEFT * sizes.sum():
-        return None
+    for judged in points[-_FEW:], points:  # a few first, because most centres fail by far
+        sketches, sizes = _products(judged, basis.astype(np.float64)), _sizes(judged)
+        left = np.maximum(sizes - _sizes(sketches), 0)
+        if left.sum() > _MOST_LEFT * sizes.sum():
+            return None
     sketches[:, -1] = np.sqrt(left + 1e-5 * sizes)  # float32 made the basis a little oblique
     screen = lay_out(read_only(sketches), INTEGER, np.zeros(LENGTH), 1.0, error, plain.floor)
     return screen._replace(origin=plain.origin, scale=plain.scale, basis=basis)

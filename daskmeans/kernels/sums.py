@@ -29,8 +29,8 @@ class AnchoredSums:
 
     def __add__(self, other: AnchoredSums) -> AnchoredSums:
         adopts = other.weights[self.weights == 0].any() or not self.anchors.flags.writeable
-        anchors, sums = self.anchors.copy() if adopts else self.anchors, self.sums.copy()
-        _merge(anchors, sums, self.weights.copy(), *other._arrays())
+        anchors, sums = self.anchors.copy() if adopts else self.anchors, np.empty(self.sums.shape)
+        _merge(anchors, *self._arrays()[1:], *other._arrays(), sums)
         return AnchoredSums(anchors, sums, self.weights + other.weights)
 
     def means(self, otherwise: np.ndarray) -> np.ndarray:
@@ -201,13 +201,16 @@ def _merge(
     other_anchors: np.ndarray,
     other_sums: np.ndarray,
     other_weights: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for c in range(len(weights)):
-        for f in range(sums.shape[1]):
-            if weights[c] == 0 and other_weights[c] > 0:
+        weight = other_weights[c]
+        if weights[c] == 0 and weight > 0:
+            for f in range(sums.shape[1]):
                 anchors[c, f] = other_anchors[c, f]
-            sums[c, f] += other_sums[c, f] + other_weights[c] * (
-                other_anchors[c, f] - anchors[c, f]
+        for f in range(sums.shape[1]):
+            out[c, f] = sums[c, f] + (
+                other_sums[c, f] + weight * (other_anchors[c, f] - anchors[c, f])
             )
 
 
