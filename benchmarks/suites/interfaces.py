@@ -40,6 +40,16 @@ BARE_SCRIPT = "bare script"
 _REPEAT_WITHIN_SECONDS = 0.5  # there are some hundreds of cells
 
 
+def _frame_on_cluster(X: np.ndarray, columns: Any) -> Any:
+    import dask.dataframe as dd
+    from distributed import wait
+
+    array = on_cluster(X)  # held until the frame is there, or the scheduler may drop it first
+    frame = dd.from_dask_array(array, columns).persist()
+    wait(frame)
+    return frame
+
+
 @cache
 def _rows(path: Path, kind: str) -> tuple[np.ndarray, Any]:
     """The rows as a plain array, and as this kind of input."""
@@ -58,7 +68,7 @@ def _rows(path: Path, kind: str) -> tuple[np.ndarray, Any]:
         "Dask array": lambda: dask_array(X),
         "Dask DataFrame": lambda: dd.from_pandas(frame, npartitions=2).persist(),
         "array on workers": lambda: on_cluster(X),
-        "DataFrame on workers": lambda: dd.from_dask_array(on_cluster(X), frame.columns).persist(),
+        "DataFrame on workers": lambda: _frame_on_cluster(X, frame.columns),
     }
     return X, makers[kind]()
 
