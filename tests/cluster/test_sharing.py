@@ -63,14 +63,18 @@ def test_passes_go_to_the_blocks_and_not_to_the_centres(cluster, monkeypatch):
                 self.at_home.append(task.processing_on in block.who_has)
 
     # A worker that is compiling would have its tasks stolen.
-    cluster.client.run(lambda: KMeans(6, init=ROWS[:6], max_iter=5).fit(ROWS).n_iter_)
+    model = KMeans(6, init=ROWS[:6], max_iter=5, tol=0, persist=True)
+    for worker in cluster.client.nthreads():
+        cluster.client.submit(
+            lambda: model.fit(ROWS).n_iter_, workers=[worker], pure=False
+        ).result()
     monkeypatch.setattr(graph, "_EMBEDDED_BYTES", 0)
     cluster.client.register_plugin(Placements(), name="placements")
     # With all rows on one worker, the centres go to the other, and it looks idle.
     with dask.annotate(workers=[min(cluster.client.nthreads())]):
         X = da.random.default_rng(0).random((4000, 4), chunks=(250, 4))
     wait(X := X.persist(optimize_graph=False))
-    KMeans(6, init=ROWS[:6], max_iter=5, tol=0, persist=True).fit(X)
+    model.fit(X)
     at_home = cluster.client.run_on_scheduler(
         lambda dask_scheduler: dask_scheduler.plugins.pop("placements").at_home
     )
