@@ -161,9 +161,8 @@ class _Placed:
     first_row: int
 
     def __dask_tokenize__(self) -> int:
-        return (
-            self.first_row
-        )  # the reader's token is unique, and hashing a part takes a millisecond
+        # The reader's token is unique, and hashing a part takes a millisecond.
+        return self.first_row
 
 
 @dataclass(frozen=True)

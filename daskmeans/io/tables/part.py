@@ -104,5 +104,5 @@ def _by_columns(
     if batch.schema.types != [type_] * len(features):
         columns = [f.numbers(batch.column(i), type_, first_row) for i, f in enumerate(features)]
         batch = pa.record_batch(columns, names=[""] * len(columns))
-    # Arrow would turn them into rows too, at a tenth of our speed.
+    # Arrow would turn them into rows too, but more slowly than `copy_into_rows`.
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
