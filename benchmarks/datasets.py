@@ -164,19 +164,22 @@ def _write_monthly_flights(path: Path, n: int, _seed: int) -> None:
     _flights_table(n)[columns].to_parquet(path)
 
 
-def _write_wordnet(path: Path, n: int, _seed: int) -> None:
-    from scipy import sparse
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
+def wordnet_glosses() -> list[str]:
     folder = _debian_folder("WORDNET", "/usr/share/wordnet", "wordnet-base")
-    glosses = [
-        line.partition(" | ")[2]
+    return [
+        line.partition(" | ")[2].strip()
         for part in ("noun", "verb", "adj", "adv")
         for line in (folder / f"data.{part}").read_text().splitlines()
         if " | " in line
     ]
+
+
+def _write_wordnet(path: Path, n: int, _seed: int) -> None:
+    from scipy import sparse
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
     vectorizer = TfidfVectorizer(stop_words="english", min_df=2, dtype=np.float32)
-    rows = vectorizer.fit_transform(glosses[:n])
+    rows = vectorizer.fit_transform(wordnet_glosses()[:n])
     sparse.save_npz(path, rows[np.diff(rows.indptr) > 0], compressed=False)
 
 

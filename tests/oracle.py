@@ -10,12 +10,21 @@ def gaps(rows, centers, manhattan=False):
 
 def assert_nearest(labels, rows, centers, manhattan=False):
     """Where the labels differ from the oracle's, only the order of summation may be the cause."""
-    table = gaps(rows, centers, manhattan)
-    expected = table.argmin(1)
-    other = np.flatnonzero(np.asarray(labels) != expected)
-    found, least = table[other, np.asarray(labels)[other]], table[other, expected[other]]
-    assert (found <= least * (1 + 4e-16 * np.shape(rows)[1])).all()
-    assert len(other) == 0 or np.shape(rows)[1] > 1
+    labels, table = np.asarray(labels), gaps(rows, centers, manhattan)
+    assert labels.shape == (len(table),)
+    assert ((labels >= 0) & (labels < len(centers))).all()
+    other = np.flatnonzero(labels != table.argmin(1))
+    assert (table[other, labels[other]] <= table[other].min(1) * (1 + 4e-16 * len(rows[0]))).all()
+    for i in other:
+        # Terms that give one sum in every order leave rounding no excuse.
+        pair = np.asarray(centers)[[labels[i], table[i].argmin()]]
+        terms = abs(np.asarray(rows[i], np.float64) - pair) ** (1 if manhattan else 2)
+        assert not (terms[0] == terms[1]).all() and not all(map(_adds_up_exactly, terms))
+
+
+def _adds_up_exactly(terms):
+    unit = 2.0 ** (np.frexp(terms.sum())[1] - 53)
+    return np.count_nonzero(terms) <= 2 or (terms % unit == 0).all()
 
 
 def lloyd(rows, centers, passes, weights=None):

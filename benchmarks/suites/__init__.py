@@ -1,9 +1,19 @@
 """Every suite, by name."""
 
-from benchmarks.suites import etl, family, fits, interfaces, lloyd, out_of_core, quality, sampling
+from benchmarks.suites import (
+    etl,
+    family,
+    fits,
+    grid,
+    interfaces,
+    lloyd,
+    out_of_core,
+    quality,
+    sampling,
+)
 
 SUITES = {
     suite.name: suite
-    for module in (lloyd, fits, quality, sampling, out_of_core, family, etl, interfaces)
+    for module in (lloyd, fits, quality, grid, sampling, out_of_core, family, etl, interfaces)
     for suite in module.SUITES
 }

@@ -19,6 +19,7 @@ from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding import Seeding
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.exact import comparable
 from daskmeans.metrics.base import Metric, totals
 
 SPLITS = ("sse", "size", "both")
@@ -47,7 +48,7 @@ class BisectingPlan(KMeansPlan):
         while len(leaves) < self.k:
             _, node, rows = heapq.heappop(leaves)
             tries = (self._fit(rows, metric, 2, seed / len(parent) / i) for i in range(_TRIES))
-            halves = min(tries, key=lambda descent: descent.cost)
+            halves = min(tries, key=lambda descent: comparable(descent.cost))
             for side, (weight, cost) in enumerate(
                 zip(halves.tally.weights, halves.tally.costs, strict=True)
             ):
@@ -60,7 +61,7 @@ class BisectingPlan(KMeansPlan):
                     if weight
                     else rows
                 )
-                heapq.heappush(leaves, (-urgency, len(parent), own))
+                heapq.heappush(leaves, (-comparable(urgency), len(parent), own))
                 parent.append(node)
                 points.append(halves.points[side])
         nodes = sorted(node for _, node, _ in leaves)

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from daskmeans.algorithms.incremental import sweep_rows
-from daskmeans.algorithms.picking import ByCost, costly_rows, distinct_points
+from daskmeans.algorithms.picking import ByCost, costly_rows
+from daskmeans.algorithms.placing import centers_for
 from daskmeans.algorithms.trimming import with_cap
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.exact import ROUNDING, ranking
 from daskmeans.metrics.base import Hint, Metric, Step, Tally
 
 
@@ -135,7 +137,8 @@ def _move(
     if rules.momentum > 0 and earlier_targets is not None:
         points = metric.project(_beyond(earlier_targets, targets, rules.momentum), targets)
         metric, tally = measure(blocks, metric, points, now.hint, last)
-        if tally.cost <= cost:  # momentum can overshoot; a plain step gains what it promises
+        # Momentum can overshoot; a plain step gains what it promises.
+        if tally.cost < cost * (1 - ROUNDING):
             return points, metric, tally, True
     return targets, *measure(blocks, metric, targets, now.hint, last), False
 
@@ -200,7 +203,7 @@ def _block_costs(block: Block, candidates: Sequence[tuple[Metric, Centers]]) -> 
 def _refill(
     blocks: Blocks, metric: Metric, points: np.ndarray, tally: Tally, targets: np.ndarray, rule: str
 ) -> np.ndarray | None:
-    """`targets` with far rows in the place of empty clusters; None if there is nothing to do."""
+    """`targets` with new centres in the place of empty clusters; None if there is nothing to do."""
     if tally.weights.all() or tally.cost == 0:
         return None
     empty = np.flatnonzero(tally.weights == 0)
@@ -208,9 +211,9 @@ def _refill(
         rows = costly_rows(blocks, metric, points, ByCost(len(empty))).block
     else:
         picks = costly_rows(blocks, metric, points, ByCost(1, per_cluster=True))
-        rows = picks.block.take(np.argsort(-tally.costs[picks.groups], kind="stable")[: len(empty)])
+        rows = picks.block.take(ranking(-tally.costs[picks.groups])[: len(empty)])
     if not len(rows):
         return None
-    found, targets = distinct_points(rows), targets.copy(order="K")
+    found, targets = centers_for(rows, metric, points, tally, targets), targets.copy(order="K")
     targets[empty[: len(found)]] = found
     return targets

@@ -80,7 +80,7 @@ class KMeansPlan:
     def polish(self, blocks: Blocks, start: Start) -> Start:
         """In small clusters, moving one row can gain where Lloyd's iteration sees nothing."""
         worthwhile = blocks.n_rows <= 500 * self.k and blocks.nbytes * self.k <= _MOST_POLISHED
-        if self.refine is None or self.metric.geometry != "squared" or not worthwhile:
+        if self.refine is None or self.metric.geometry == "manhattan" or not worthwhile:
             return start
         rules = replace(self.rules, max_iter=100, stop="gain", tol=Rules.tol)
         descent = descend(blocks, self.metric, start.points, rules)
@@ -114,6 +114,7 @@ def find_start(
 
 
 def _search_and_grow(samples: Samples, plan: KMeansPlan, seed: Seed) -> Start:
+    plan = samples.adapted(plan)
     start = plan.search(samples.summary, samples.for_seeding, seed)
     if samples.whole:
         return plan.polish(samples.summary, start)
@@ -128,6 +129,13 @@ class Samples:
     summary: Blocks
     larger: Sequence[Blocks] = ()
     whole: bool = False  # the summary is all rows
+
+    def adapted(self, plan: KMeansPlan) -> KMeansPlan:
+        """A sample may hold more than its share of outliers, and those would draw a centre."""
+        if self.whole:
+            return plan
+        trim = min(1.2 * plan.metric.trim, (1 + plan.metric.trim) / 2)
+        return replace(plan, metric=replace(plan.metric, trim=trim))
 
 
 def on_samples(
@@ -197,7 +205,7 @@ def numbered_by_size(blocks: Blocks, descent: Descent) -> tuple[Descent, np.ndar
             metric, tally = measure(blocks, metric, points)
         else:
             per_cluster = {
-                name: getattr(tally, name)[order] for name in ("counts", "weights", "costs")
+                name: getattr(tally, name)[order] for name in ("counts", "total_weights", "costs")
             }
             tally = replace(tally, evidence=None, **per_cluster)
         descent = Descent(replace(descent.progress, points=points, hint={}), tally, metric)

@@ -36,11 +36,14 @@ def sweep_borders(
 ) -> np.ndarray | None:
     """The means after a sweep over the rows that might gain by moving; None if none does."""
     centers, limit = metric.centers(points), _MOST_BORDER_WORK // points.size + 1
-    border = blocks.reduce(_border_rows, metric, centers, tally.weights, limit).block
-    rows = read_only(border.rows.toarray()) if is_sparse(border.rows) else border.rows
     means, totals = np.ascontiguousarray(tally.evidence.means(points)), tally.weights.copy()
+    unit = metric.geometry == "unit"
+    masses = totals * np.linalg.norm(means, axis=1) if unit else totals
+    border = blocks.reduce(_border_rows, metric, centers, masses, limit).block
+    rows = read_only(border.rows.toarray()) if is_sparse(border.rows) else border.rows
     weights = NO_WEIGHTS if border.weights is None else border.weights
-    return means if sweep(rows, weights, centers.nearest(rows), False, totals, means) else None
+    moved = sweep(rows, weights, centers.nearest(rows), unit, totals, means)
+    return metric.project(means, points) if moved else None
 
 
 def _border_rows(
@@ -52,4 +55,6 @@ def _border_rows(
     with np.errstate(all="ignore"):
         # Supposing that the second cluster is half as heavy as the row's own.
         ratios = seconds * own / (own + 2 * weights) * (own - weights) / (gaps * own)
-    return Picks.of(block, np.where((ratios < 1) & (gaps <= metric.cap), ratios, np.inf), limit)
+    return Picks.of(
+        block, np.where((ratios < 1) & (metric.costs(gaps) <= metric.cap), ratios, np.inf), limit
+    )

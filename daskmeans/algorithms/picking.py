@@ -9,6 +9,7 @@ import numpy as np
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.exact import Totals
 from daskmeans.kernels.rows import Rows, as_points
 from daskmeans.metrics import Metric
 from daskmeans.metrics.picks import Picks
@@ -25,13 +26,13 @@ def _pick_by_weight(block: Block, count: int, seed: Seed) -> Picks:
 
 def thinned(blocks: Blocks, size: int, seed: Seed) -> Block:
     """About `size` rows, drawn by weight and reweighted to stand for all. All, if they are few."""
-    total = blocks.reduce(_total_weight)
+    total = blocks.reduce(_total_weight).values[0]
     unit = total / size if blocks.n_rows > size else 0.0
     return blocks.sample(_draw_by_weight, unit, seed).collect()
 
 
-def _total_weight(block: Block) -> float:
-    return float(block.row_weights().sum())
+def _total_weight(block: Block) -> Totals:
+    return Totals.overall(block.row_weights())
 
 
 def _draw_by_weight(block: Block, unit: float, seed: Seed) -> Block:
@@ -61,8 +62,8 @@ def _pick_by_cost(block: Block, metric: Metric, centers: Centers, rule: ByCost) 
     return Picks.of(block, keys, rule.count, labels if rule.per_cluster else None)
 
 
-def distinct_points(block: Block) -> np.ndarray:
-    """The block's rows as centres, in order, without repeats."""
-    points = as_points(block.rows) + 0.0  # turns -0.0 into 0.0
+def distinct_points(rows: Rows) -> np.ndarray:
+    """The rows as centres, in order, without repeats."""
+    points = as_points(rows) + 0.0  # turns -0.0 into 0.0
     first = {point.tobytes(): i for i, point in reversed(list(enumerate(points)))}
     return points[sorted(first.values())]

@@ -9,8 +9,11 @@ import numpy as np
 
 from daskmeans.algorithms.survey import Names, Survey, complete_rows, find_flaws
 from daskmeans.blocks.block import Block
+from daskmeans.errors import InputError
 from daskmeans.kernels.columns import normalize, rescale
-from daskmeans.kernels.rows import locate_values, values_of, with_values
+from daskmeans.kernels.rows import as_points, locate_values, values_of, with_values
+
+_BITS = 36  # of a deviation that the statistics keep; sums are good to about 50
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,14 @@ class Preparation:
     def changes_values(self) -> bool:
         return self.scale is not None or self.unit
 
-    def scale_centers(self, centers: np.ndarray) -> np.ndarray:
-        return centers if self.scale is None else (centers - self.shift) / self.scale
+    def prepare_centers(self, centers: np.ndarray) -> np.ndarray:
+        """Centres that a user gave, in the space where distances are measured."""
+        kept = prepare(Block(centers), self)
+        if len(kept) < len(centers):
+            raise InputError(
+                'a given centre is all zeros, so it has no direction for metric="cosine"'
+            )
+        return as_points(kept.rows)
 
     def unscale_centers(self, points: np.ndarray) -> np.ndarray:
         return points if self.scale is None else points * self.scale + self.shift
@@ -40,12 +49,17 @@ class Preparation:
 
 def column_statistics(facts: Survey) -> tuple[np.ndarray, np.ndarray]:
     """Means and deviations, rounded so that the order of summation leaves no trace in them."""
-    means, deviations = facts.moments.means, np.sqrt(facts.variances)
-    deviations = np.where(deviations > 1e-15 * np.abs(means), deviations, 0)
-    grid = np.ldexp(1.0, np.frexp(deviations)[1] - 40)
-    return np.where(deviations > 0, np.round(means / grid) * grid, means), np.round(
-        deviations / grid
-    ) * grid
+    moments, deviations = facts.moments, np.sqrt(facts.variances)
+    deviations = np.where(deviations > 1e-15 * np.abs(moments.means), deviations, 0)
+    deviations = _on_grid(deviations, deviations)
+    coarse = _on_grid(moments.anchors, deviations)
+    means = coarse + _on_grid((moments.anchors - coarse) + moments.offsets, deviations)
+    return np.where(deviations > 0, means, moments.means), deviations
+
+
+def _on_grid(values: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    step = np.ldexp(1.0, np.frexp(deviations)[1] - _BITS)
+    return np.round(values / step) * step
 
 
 def prepare(block: Block, preparation: Preparation) -> Block:

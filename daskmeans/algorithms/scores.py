@@ -11,7 +11,7 @@ from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.survey import Flaws, find_flaws
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.errors import InputError
-from daskmeans.kernels.centers import Centers, Sums
+from daskmeans.kernels.centers import Centers, Sums, sum_by_label
 from daskmeans.kernels.columns import normalize
 from daskmeans.kernels.rows import read_only
 from daskmeans.metrics.base import Metric, totals
@@ -62,12 +62,11 @@ def _positions(block: Block, ids: np.ndarray) -> np.ndarray:
 
 
 def means_of(blocks: Blocks, found: Census) -> np.ndarray:
-    origin = Centers(np.zeros((len(found.ids), blocks.n_features)), "squared")
-    return blocks.reduce(_sums, origin, found.ids).means(origin.points)
+    return blocks.reduce(_sums, found.ids).means(np.zeros((len(found.ids), blocks.n_features)))
 
 
-def _sums(block: Block, origin: Centers, ids: np.ndarray) -> Sums:
-    return origin.sum_clusters(block.rows, None, {}, _positions(block, ids))[0]
+def _sums(block: Block, ids: np.ndarray) -> Sums:
+    return sum_by_label(block.rows, None, _positions(block, ids), len(ids))
 
 
 def spreads_of(blocks: Blocks, found: Census, means: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Escapes local optima: add centres where the error is, descend, remove the least useful, descend.
 
-This follows Fritzke, "Breathing k-means" (2020). Work is bounded by arithmetic, never by seconds,
-so that results repeat.
+First every cluster is cut in two and the cheapest pairs are joined, for as long as that gains much.
+The tries after that follow Fritzke, "Breathing k-means" (2020). Work is bounded by arithmetic,
+never by seconds, so that results repeat.
 """
 
 from __future__ import annotations
@@ -12,11 +13,13 @@ import numpy as np
 
 from daskmeans.algorithms.descend import Descent, Rules, descend
 from daskmeans.algorithms.picking import ByCost, costly_rows
+from daskmeans.algorithms.placing import cuts
 from daskmeans.algorithms.randomness import Seed
-from daskmeans.algorithms.ward import best_partners, joined
+from daskmeans.algorithms.ward import MOST_JOINED, best_partners, join_cheapest, joined
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.errors import check_choice, check_integer
 from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.exact import ROUNDING, ranking
 from daskmeans.kernels.rows import as_points
 from daskmeans.metrics.base import Metric, totals
 
@@ -24,9 +27,12 @@ SPLITS = ("sse", "spread", "farthest", "random")
 MERGES = ("disperse", "closest", "least-sse")
 
 _LEAST_GAIN = 1e-4
+_GROWING_TOL, _SETTLING_TOL = 1e-3, 3e-4
+_MISPLACED = 0.03  # of one cluster's cost; a round that gains so much has put a centre right
 _SMALL_ROWS = 20_000
 # The search's share of arithmetic, in multiply-adds, as if no row were ever pruned.
 _WORK, _WORK_IF_SMALL, _MOST_WORK = 2e9, 1.2e10, 2e12
+_RANKING_WORK = 20  # of a row and a centre, which with few features is most of a large pass
 _PASSES_OF_A_TRY = 10  # about
 
 
@@ -35,8 +41,8 @@ class SplitMerge:
     """The strategies of the search.
 
     split: where centres are added. "sse": in the clusters with most error. "spread": in those with
-        most error for their weight. "farthest": at the farthest rows. "random": at rows drawn in
-        proportion to their error.
+        most error for their weight. "farthest": towards the farthest rows. "random": towards rows
+        drawn in proportion to their error.
     merge: which are removed. "disperse": those whose rows lose least by going to their second
         nearest centre. "closest": the closest two are joined. "least-sse": the two whose union
         adds least squared error are joined.
@@ -58,40 +64,54 @@ class SplitMerge:
         self, blocks: Blocks, metric: Metric, points: np.ndarray, rules: Rules, seed: Seed
     ) -> Descent:
         k, generator = len(points), seed.generator()
-        grow = replace(rules, max_iter=10, stop="gain", tol=1e-3)
-        settle = replace(grow, max_iter=50, tol=3e-4)
-        patience, passes = self._allowance(blocks, k)
+        patience, wanted, most = self._allowance(blocks, metric, k)
+        settle = replace(rules, max_iter=50, stop="gain", tol=_SETTLING_TOL)
+        if patience == 0 or most <= _PASSES_OF_A_TRY:
+            return descend(blocks, metric, points, settle)
+        one_cluster = descend(blocks, metric, points[:1], Rules(max_iter=1))
         best = descend(blocks, metric, points, settle)
+        # In wide rows nearly all of the cost is noise, beside which every real gain looks small.
+        # Tolerances then follow the part of the cost that the centres explain.
+        share = min(max(4 * (one_cluster.cost - best.cost) / (best.cost or 1), 0.01), 1)
+        settle = replace(settle, tol=_SETTLING_TOL * share)
+        grow = replace(settle, max_iter=10, tol=_GROWING_TOL * share)
+
+        passes, gained = 0, 2 * k <= MOST_JOINED
+        while gained and passes < most and best.cost > 0:
+            trial, used = _halve_and_join(blocks, best, settle, seed / "halves" / passes)
+            passes, gained = passes + used, trial.cost < best.cost * (1 - _MISPLACED * share / k)
+            best = _better(best, trial)
+
         count, failures, attempt = min(k, max(5, k // 8)), 0, 0
-        while failures < patience and passes > _PASSES_OF_A_TRY and best.cost > 0:
+        while failures < patience and passes + _PASSES_OF_A_TRY < wanted and best.cost > 0:
             attempt += 1
             added = self.add_centers(blocks, best, count, seed / attempt, at_random=failures > 0)
             grown = descend(blocks, best.metric, np.concatenate([best.points, added]), grow)
             trial = descend(blocks, grown.metric, self._remove_centers(blocks, grown, k), settle)
-            passes -= grown.n_passes + trial.n_passes + 4
-            gained = trial.cost < best.cost * (1 - _LEAST_GAIN)
-            if trial.cost < best.cost:
-                best = trial
-            if not gained:
+            passes += grown.n_passes + trial.n_passes + 4
+            if trial.cost >= best.cost * (1 - _LEAST_GAIN * share):
                 failures += 1
                 count = int(generator.integers(1, min(k, 5), endpoint=True))
+            best = _better(best, trial)
         return best
 
-    def _allowance(self, blocks: Blocks, k: int) -> tuple[int, float]:
-        """How many failures, and how many passes, the search may take."""
+    def _allowance(self, blocks: Blocks, metric: Metric, k: int) -> tuple[int, float, float]:
+        """The failures that end the search, and its passes: for tries, and while it gains much."""
         if self.patience is not None:
-            return self.patience, np.inf
+            return self.patience, np.inf, np.inf
         small = blocks.n_rows <= _SMALL_ROWS
         values = min(blocks.n_rows * blocks.n_features, blocks.nbytes)  # fewer, if they are sparse
-        pass_work = values * (k + 8) + 100 * (blocks.n_rows + 4 * k * blocks.n_features)
+        pass_work = values * (k + metric.summing_work)
+        pass_work += 100 * (blocks.n_rows + 4 * k * blocks.n_features)
         # More clusters have more to put right, however much a pass costs.
         wanted = max((_WORK_IF_SMALL if small else _WORK) / pass_work, 20 + 0.6 * k)
-        return min(30 if small else 10, 2 * (k - 1), k + 1), min(wanted, _MOST_WORK / pass_work)
+        most = _MOST_WORK / (pass_work + _RANKING_WORK * blocks.n_rows * k)
+        return min(30 if small else 10, 2 * (k - 1), k + 1), min(wanted, most), most
 
     def add_centers(
         self, blocks: Blocks, now: Descent, count: int, seed: Seed, *, at_random: bool
     ) -> np.ndarray:
-        """Up to `count` rows of different clusters. `at_random` tries others than the worst."""
+        """Up to `count` cuts of different clusters. `at_random` tries others than the worst."""
         rule = ByCost(1, per_cluster=True, seed=None if self.split == "farthest" else seed)
         picks = costly_rows(blocks, now.metric, now.points, rule)
         if self.split == "random":
@@ -102,20 +122,22 @@ class SplitMerge:
                 urgency = urgency / np.maximum(now.tally.weights[picks.groups], 1e-300)
             if at_random:
                 urgency = urgency / (seed / "clusters").generator().exponential(size=len(urgency))
-        return as_points(picks.block.take(np.argsort(-urgency, kind="stable")[:count]).rows)
+        chosen = ranking(-urgency)[:count]
+        rows, centers = as_points(picks.block.take(chosen).rows), now.points[picks.groups[chosen]]
+        return cuts(now.metric, centers, rows)
 
     def _remove_centers(self, blocks: Blocks, now: Descent, k: int) -> np.ndarray:
         metric, points, weights = now.metric, now.points.copy(order="K"), now.tally.weights
         everyone = np.arange(len(points))
         if self.merge == "disperse":
             prices = blocks.reduce(_dispersal_costs, metric, metric.centers(now.points))
-            cheapest = np.argsort(prices, kind="stable")[: 2 * (len(points) - k)]
+            cheapest = ranking(prices)[: 2 * (len(points) - k)]
             partners = best_partners(points, None, cheapest)[0]
         else:
             partners, prices = best_partners(
                 points, weights if self.merge == "least-sse" else None, everyone
             )
-            cheapest = np.argsort(prices, kind="stable")
+            cheapest = ranking(prices)
             partners = partners[cheapest]
 
         # Two neighbours are each cheap to lose only while the other stays.
@@ -142,6 +164,26 @@ class SplitMerge:
         return self._remove_centers(
             blocks, descend(blocks, metric, points[:left], Rules(max_iter=0)), k
         )
+
+
+def _better(best: Descent, trial: Descent) -> Descent:
+    return trial if trial.cost < best.cost * (1 - ROUNDING) else best
+
+
+def _halve_and_join(blocks: Blocks, now: Descent, rules: Rules, seed: Seed) -> tuple[Descent, int]:
+    """Cut every cluster in two, and join the cheapest pairs again. Also counts the passes.
+
+    This finds a centre that serves two clusters even where its error does not stand out.
+    """
+    picks = costly_rows(blocks, now.metric, now.points, ByCost(1, per_cluster=True, seed=seed))
+    added = cuts(now.metric, now.points[picks.groups], as_points(picks.block.rows))
+    points = np.concatenate([now.points, added])
+    halves = descend(blocks, now.metric, points, replace(rules, max_iter=3))
+    points = join_cheapest(halves.points, halves.tally.weights, now.metric, len(now.points))
+    if len(points) < len(now.points):
+        return now, 0
+    trial = descend(blocks, halves.metric, points, rules)
+    return trial, 2 * halves.n_passes + trial.n_passes + 1
 
 
 def _dispersal_costs(block: Block, metric: Metric, centers: Centers) -> np.ndarray:

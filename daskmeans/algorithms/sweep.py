@@ -10,10 +10,12 @@ import numpy as np
 from daskmeans.algorithms import scores
 from daskmeans.algorithms.descend import Descent, Rules, descend
 from daskmeans.algorithms.fit import KMeansPlan, Samples, Start
-from daskmeans.algorithms.picking import ByCost, costly_rows, distinct_points, thinned
+from daskmeans.algorithms.picking import thinned
 from daskmeans.algorithms.randomness import Seed
+from daskmeans.algorithms.seeding.base import topped_up
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.exact import comparable
 from daskmeans.metrics.base import Metric, totals
 
 _SILHOUETTE_ROWS = 3000
@@ -41,7 +43,7 @@ class Sweep:
                 self._fit(samples, replace(plan, k=k), last if i == 0 else None, seed / k / i)
                 for i in range(self.n_init)
             ]
-            start, last = min(tries, key=lambda pair: pair[1].cost)
+            start, last = min(tries, key=lambda pair: comparable(pair[1].cost))
             found.append(Candidate(start, last.metric, self._score(samples.summary, last, seed)))
         return found
 
@@ -54,10 +56,10 @@ class Sweep:
             if refine.patience is None:
                 refine = replace(refine, patience=_PATIENCE if samples.whole else 1)
             plan = replace(
-                plan, init=grown(summary, last.metric, last.points, plan.k, seed), refine=refine
+                plan, init=topped_up(summary, last.metric, last.points, plan.k, seed), refine=refine
             )
         start = (
-            plan.search(summary, samples.for_seeding, seed)
+            samples.adapted(plan).search(summary, samples.for_seeding, seed)
             if plan.uses_samples
             else plan.start(summary, seed)
         )
@@ -82,13 +84,6 @@ class Sweep:
         labels, costs = metric.assign(sample, centers)
         kept = np.flatnonzero(costs <= metric.cap)
         return scores.silhouette(metric, sample.take(kept), labels[kept])
-
-
-def grown(blocks: Blocks, metric: Metric, points: np.ndarray, k: int, seed: Seed) -> np.ndarray:
-    """`points` and enough costly rows to make k. They cannot cost more than `points` alone."""
-    more = costly_rows(blocks, metric, points, ByCost(k - len(points), seed=seed / "grow")).block
-    points = np.concatenate([points, distinct_points(more)])
-    return points[np.arange(k) % len(points)]
 
 
 def _distance_sums(block: Block, metric: Metric, centers: Centers) -> np.ndarray:

@@ -1,10 +1,13 @@
-"""Which two weighted points are cheapest to join (Ward, 1963), with no k-by-k array."""
+"""Joins the weighted points that add least squared error by it (Ward, 1963)."""
 
 import numpy as np
 
-from daskmeans.kernels.centers import Centers
-from daskmeans.kernels.rows import read_only
+from daskmeans.kernels.agglomerate import ward_groups
+from daskmeans.kernels.centers import Centers, sum_by_label
+from daskmeans.kernels.rows import Rows, as_points, as_rows, read_only, take_rows
+from daskmeans.metrics import Metric
 
+MOST_JOINED = 4096  # points for `join_cheapest`, whose table of all pairs then has 64 MiB
 _SLAB = 2**20  # gaps held at once
 
 
@@ -35,23 +38,14 @@ def joined(points: np.ndarray, weights: np.ndarray, a: int, b: int) -> np.ndarra
     return points[a] + share * (points[b] - points[a])
 
 
-def join_cheapest(points: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
-    """The means of the groups that are left when the cheapest pair is joined until there are k."""
-    points, weights = points.copy(), weights.copy()
-    partners, prices = best_partners(points, weights, np.arange(len(points)))
-    for last in range(len(points) - 1, 0, -1):
-        a = int(prices[: last + 1].argmin())
-        if last < k and prices[a] > 0:
-            return points[: last + 1]
-        a, b = sorted((a, int(partners[a])))
-        points[a], weights[a] = joined(points, weights, a, b), weights[a] + weights[b]
-        # A joined group is never cheaper to a third than its cheaper half was, so only the
-        # points that wanted one of the two need a new partner.
-        stale = (partners == a) | (partners == b)
-        stale[a] = True
-        for column in (points, weights, partners, prices, stale):
-            column[b] = column[last]
-        partners[partners == last] = b
-        which = np.flatnonzero(stale[:last])
-        partners[which], prices[which] = best_partners(points[:last], weights[:last], which)
-    return points[:1]
+def join_cheapest(points: Rows, weights: np.ndarray, metric: Metric, k: int) -> np.ndarray:
+    """The centres of the groups that are left when the cheapest pair is joined until there are k.
+
+    Equal points are always joined, so there may be fewer.
+    """
+    filled = np.flatnonzero(weights)
+    points, weights = take_rows(as_rows(points), filled), read_only(weights[filled])
+    groups = ward_groups(points, weights, k)
+    members = as_points(take_rows(points, np.unique(groups, return_index=True)[1]))
+    means = sum_by_label(points, weights, groups, len(members)).means(members)
+    return metric.project(means, members)

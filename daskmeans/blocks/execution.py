@@ -8,10 +8,10 @@ import sys
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -138,23 +138,23 @@ def room_in_memory(client: Client | None) -> float:
     return _RESIDENT_SHARE * sum(limits) - sum(w["metrics"]["managed_bytes"] for w in workers)
 
 
-@cache
+@lru_cache(maxsize=1)
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One pool for each process: threads do not survive a fork."""
+    """The one pool. It is replaced after a fork, which threads do not survive."""
     return ThreadPoolExecutor(threads, thread_name_prefix="daskmeans")
 
 
 def stream_here(
-    threads: int, function: Callable[..., T], items: Iterable[Any], *shared: Any
+    threads: int, function: Callable[..., T], items: Sequence[Any], *shared: Any
 ) -> Iterator[T]:
     """`function(item, *shared)` for each item, in order, with few results in memory at once."""
-    if threads == 1:
+    if threads == 1 or len(items) == 1:
         return (function(item, *shared) for item in items)
     pool = _pool(threads, os.getpid())
     return _in_order((pool.submit(function, item, *shared) for item in items), 2 * threads)
 
 
-def stream(function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+def stream(function: Callable[..., T], items: Sequence[Any], *shared: Any) -> Iterator[T]:
     """As `stream_here`, on the current client if there is one."""
     client = current_client()
     if client is None:

@@ -139,7 +139,7 @@ class MemoryInput(Input):
             out[part] = function(self._chunk(part, None).rows, part.start)
 
         parts = self._parts(self._nbytes + out.nbytes)
-        for _ in stream_here(min(local_threads(), len(parts)), fill, parts):
+        for _ in stream_here(local_threads(), fill, parts):
             pass
         return out
 

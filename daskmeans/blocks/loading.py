@@ -85,7 +85,7 @@ def _load(
         start += length
 
     if chunks.here and local:
-        blocks = list(stream_here(min(runner.threads, len(nodes)), Task.__call__, nodes))
+        blocks = list(stream_here(runner.threads, Task.__call__, nodes))
     elif local:
         blocks = runner.compute(chunks.graph, nodes, "blocks")
     else:

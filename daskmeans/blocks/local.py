@@ -50,4 +50,4 @@ class LocalBlocks(Blocks):
         )
 
     def _each(self, function: Callable[..., T], shared: tuple) -> Iterator[T]:
-        return stream_here(min(self._threads, len(self.blocks)), function, self.blocks, *shared)
+        return stream_here(self._threads, function, self.blocks, *shared)

@@ -17,13 +17,13 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from daskmeans.blocks.inputs import Input, MemoryInput
+from daskmeans.blocks.inputs import Input, MemoryInput, relabelled
 from daskmeans.errors import InputError
-from daskmeans.kernels.rows import Rows
+from daskmeans.kernels.rows import Rows, read_only
 from daskmeans.models.batches import fold_in, total_cost
 from daskmeans.models.dataset import to_input
 from daskmeans.models.model import Model
-from daskmeans.models.settings import Settings
+from daskmeans.models.settings import Settings, as_centers, in_order_of
 from daskmeans.models.training import Snapshot, train
 
 
@@ -155,7 +155,6 @@ class Clusterer(_StaysLazy, _Transformer):
         for name in ("feature_names_in_", "labels_"):
             self.__dict__.pop(name, None)
         self.model_ = model
-        self.cluster_centers_ = np.array(model.centers, order="C")
         self.inertia_ = model.inertia
         self.cluster_sizes_ = model.sizes.copy()
         self.n_iter_ = model.n_iter
@@ -168,6 +167,21 @@ class Clusterer(_StaysLazy, _Transformer):
         if source is not None:
             self.labels_ = self.predict(source) if labels is None else labels
         return self
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        """The centres, in the input's units. Assign a new array to change or reorder them."""
+        check_is_fitted(self)
+        return read_only(self.model_.centers)
+
+    @cluster_centers_.setter
+    def cluster_centers_(self, centers: Any) -> None:
+        check_is_fitted(self)
+        centers = in_order_of(self.model_.columns, "cluster_centers_", centers)
+        self.model_, numbers = self.model_.with_centers(as_centers("cluster_centers_", centers))
+        self.cluster_sizes_ = self.model_.sizes.copy()
+        if hasattr(self, "labels_"):
+            self.labels_ = relabelled(self.labels_, np.append(numbers, np.int32(-1)))
 
     @property
     def history_(self) -> pd.DataFrame:

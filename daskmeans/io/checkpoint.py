@@ -90,7 +90,8 @@ def _is_partial(entry: str) -> bool:
 
 
 def _differing_keys(saved: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
-    for key in sorted(saved.keys() | wanted.keys()):
+    """A key that was not saved is one that an earlier release did not know."""
+    for key in sorted(saved):
         old, new = saved.get(key), wanted.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from (f"{key}.{inner}" for inner in _differing_keys(old, new))

@@ -137,5 +137,5 @@ def _train(
 
 def _shifts(previous: Model, model: Model) -> np.ndarray:
     """The straight-line distance that each centre moved, in scaled units."""
-    before = model.preparation.scale_centers(previous.centers)
+    before = model.preparation.prepare_centers(previous.centers)
     return np.linalg.norm(model.points - before, axis=1)

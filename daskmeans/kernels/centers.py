@@ -10,14 +10,20 @@ import numpy as np
 from daskmeans.kernels import direct, sparse
 from daskmeans.kernels.bounds import Bounds, Screens
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
-from daskmeans.kernels.sums import AnchoredSums, Ledger
+from daskmeans.kernels.sparse_sums import SparseSums
+from daskmeans.kernels.sums import DenseSums, Ledger
 
 # "unit" is "squared" for rows and centres of length 1.
 Geometry = Literal["squared", "unit", "manhattan"]
-Sums = AnchoredSums | sparse.SparseSums
+Sums = DenseSums | SparseSums
 
 # What one call leaves for the next on the same rows, to save it work. Results never depend on it.
 Memo = dict[str, Any]
+
+
+def sum_by_label(rows: Rows, weights: np.ndarray | None, labels: np.ndarray, k: int) -> Sums:
+    """The weighted sum of each of `k` groups of rows. Rows labelled -1 are left out."""
+    return (SparseSums if is_sparse(rows) else DenseSums).of(rows, weights, labels, k)
 
 
 class Centers:
@@ -99,12 +105,11 @@ class Centers:
                 labels, gaps = self.assign(rows)
             else:
                 gaps = self.own_gaps(rows, np.maximum(labels, 0))
-            weights = np.ones(len(labels)) if weights is None else weights
             bins = len(self) + 1
             return (
-                sparse.SparseSums.of(rows, weights, labels, len(self)),
+                SparseSums.of(rows, weights, labels, len(self)),
                 np.bincount(labels + 1, minlength=bins)[1:],
-                np.bincount(labels + 1, gaps * weights, bins)[1:],
+                np.bincount(labels + 1, gaps if weights is None else gaps * weights, bins)[1:],
             )
         if "ledger" not in memo:
             memo["ledger"] = Ledger(*rows.shape)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daskmeans.kernels.exact import Totals
 from daskmeans.kernels.jit import kernel
 from daskmeans.kernels.rows import NO_WEIGHTS, Rows, is_sparse, read_only, with_values
 
 _FOLD = 32
+_SLAB = 128  # rows that are added in turn; the slabs are then added in pairs, which loses less
 
 
 @dataclass(frozen=True)
@@ -17,17 +19,24 @@ class Moments:
     """For each column, over its values that are not NaN."""
 
     weights: np.ndarray
-    means: np.ndarray
+    anchors: np.ndarray  # typical values, kept apart so that a large offset costs no precision
+    offsets: np.ndarray  # from the anchors to the means
     squares: np.ndarray  # the weighted sum of squared deviations from the mean
     reach: float  # about the largest deviation in any column
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.anchors + self.offsets
 
     def __add__(self, other: Moments) -> Moments:
         weights = self.weights + other.weights
         share = other.weights / np.where(weights > 0, weights, 1)
-        step = np.where(self.weights * share > 0, other.means - self.means, 0)
+        step = (other.anchors - self.anchors) + (other.offsets - self.offsets)
+        step = np.where(self.weights * share > 0, step, 0)
         return Moments(
             weights,
-            np.where(self.weights > 0, self.means + share * step, other.means),
+            np.where(self.weights > 0, self.anchors, other.anchors),
+            np.where(self.weights > 0, self.offsets + share * step, other.offsets),
             self.squares + other.squares + step**2 * self.weights * share,
             max(self.reach, other.reach, np.abs(step).max()),
         )
@@ -39,7 +48,7 @@ def column_moments(rows: Rows, weights: np.ndarray | None, *, gaps: bool = False
     total = np.full(d, n if weights is None else weights.sum(), np.float64)
     with np.errstate(all="ignore"):
         if is_sparse(rows):
-            return _sparse_moments(rows, np.ones(n) if weights is None else weights, total, gaps)
+            return _sparse_moments(rows, np.ones(n) if weights is None else weights, gaps)
         anchor = np.zeros(d)
         counted = rows if weights is None or weights.all() else rows[weights > 0]
         if len(counted):  # sums about a typical value, so that a large offset does not cancel
@@ -48,13 +57,13 @@ def column_moments(rows: Rows, weights: np.ndarray | None, *, gaps: bool = False
             ]
         if gaps:
             absent = np.isnan(rows)
-            total = (~absent).sum(axis=0, dtype=float) if weights is None else weights @ ~absent
+            total = _about_anchor(read_only(~absent, np.uint8), weights, np.zeros(d))[0]
             for f in np.flatnonzero(np.isnan(anchor)):
                 anchor[f] = np.nan_to_num(np.fmin.reduce(counted[:, f]))
             rows = read_only(np.where(absent, anchor.astype(rows.dtype), rows))
         sums, squares, reach = _about_anchor(rows, weights, anchor)
         offset = sums / np.where(total > 0, total, 1)
-        return Moments(total, anchor + offset, np.maximum(squares - sums * offset, 0), reach)
+        return Moments(total, anchor, offset, np.maximum(squares - sums * offset, 0), reach)
 
 
 def _about_anchor(
@@ -64,25 +73,32 @@ def _about_anchor(
     n, d = rows.shape
     # Short rows are taken several as one, or the loop over features would not fill a vector.
     fold = _FOLD if weights is None and d < 64 else 1
-    anchors, totals, whole = np.tile(anchor, fold), np.zeros((3, fold * d)), n - n % fold
+    anchors, reach, whole = np.tile(anchor, fold), np.zeros(fold * d), n - n % fold
+    slabs = np.zeros((2, whole // fold // _SLAB + 1, fold * d))
     weights = NO_WEIGHTS if weights is None else weights
-    _add_up(rows[:whole].reshape(-1, fold * d), weights, anchors, *totals)
-    _add_up(rows[whole:], weights, anchors, *totals)
-    sums, squares = totals[:2].reshape(2, fold, d).sum(axis=1)
-    return sums, squares, totals[2].max()
+    _add_up(rows[:whole].reshape(-1, fold * d), weights, anchors, *slabs, reach)
+    _add_up(rows[whole:], weights, anchors, *slabs, reach)
+    sums, squares = slabs.reshape(2, -1, d).transpose(0, 2, 1).copy().sum(axis=2)
+    return sums, squares, reach.max()
 
 
-def _sparse_moments(rows: Rows, weights: np.ndarray, total: np.ndarray, gaps: bool) -> Moments:
-    d, values = rows.shape[1], rows.data
-    spread = np.repeat(weights, np.diff(rows.indptr))
-    zeros = total - np.bincount(rows.indices, spread, d)
+def _sparse_moments(rows: Rows, weights: np.ndarray, gaps: bool) -> Moments:
+    def by_column(terms: np.ndarray) -> np.ndarray:
+        return Totals.of(rows.indices, terms, rows.shape[1]).values
+
+    values, spread = rows.data, np.repeat(weights, np.diff(rows.indptr))
+    total = np.repeat(Totals.overall(weights).values, rows.shape[1])
+    zeros = total - by_column(spread)
     if gaps:
         absent = np.isnan(values)
-        total = total - np.bincount(rows.indices[absent], spread[absent], d)
+        total = total - by_column(spread * absent)
         values, spread = np.where(absent, 0, values), np.where(absent, 0, spread)
-    means = np.bincount(rows.indices, spread * values, d) / np.where(total > 0, total, 1)
-    squares = np.bincount(rows.indices, spread * (values - means[rows.indices]) ** 2, d)
-    return Moments(total, means, squares + zeros * means**2, np.abs(values).max(initial=0))
+    divisor = np.where(total > 0, total, 1)
+    anchors = by_column(spread * values) / divisor
+    deviations = values - anchors[rows.indices]
+    offsets = (by_column(spread * deviations) - zeros * anchors) / divisor
+    squares = by_column(spread * deviations**2) + zeros * anchors**2
+    return Moments(total, anchors, offsets, squares, np.abs(values).max(initial=0))
 
 
 @kernel(reorder=True)
@@ -96,26 +112,22 @@ def _add_up(
 ) -> None:
     last = len(rows) - 1
     for i in range(0, len(rows), 2):  # two rows at a time halve the traffic to the totals
-        j = min(i + 1, last)
+        j, slab = min(i + 1, last), i // _SLAB
         w, v = (weights[i], weights[j]) if len(weights) else (1.0, 1.0)
         v = v if j > i else 0.0
         for f in range(rows.shape[1]):
             x, y = np.float64(rows[i, f]) - anchor[f], np.float64(rows[j, f]) - anchor[f]
-            sums[f] += w * x + v * y
-            squares[f] += w * x * x + v * y * y
+            sums[slab, f] += w * x + v * y
+            squares[slab, f] += w * x * x + v * y * y
             reach[f] = max(reach[f], abs(x) + abs(y))
 
 
-def _float_like(rows: np.ndarray) -> np.ndarray:
-    return np.empty(rows.shape, np.float32 if rows.dtype == np.float32 else np.float64)
-
-
 def rescale(rows: Rows, shift: np.ndarray, scale: np.ndarray) -> Rows:
-    """(rows - shift) / scale. Sparse rows stay sparse if the shift is 0."""
+    """(rows - shift) / scale, in float64. Sparse rows stay sparse if the shift is 0."""
     if is_sparse(rows) and not shift.any():
         return with_values(rows, rows.data / scale[rows.indices])
     rows = read_only(rows.toarray()) if is_sparse(rows) else rows
-    out = _float_like(rows)
+    out = np.empty(rows.shape)
     _rescale(rows, read_only(shift), read_only(scale), out)
     return read_only(out)
 
@@ -128,13 +140,13 @@ def _rescale(rows: np.ndarray, shift: np.ndarray, scale: np.ndarray, out: np.nda
 
 
 def normalize(rows: Rows) -> tuple[Rows, np.ndarray]:
-    """Rows of length 1, and which of them have no direction and stay 0."""
+    """Rows of length 1, in float64, and which of them have no direction and stay 0."""
     zero = np.empty(rows.shape[0], np.bool_)
     if is_sparse(rows):
         values = np.empty(len(rows.data))
         _normalize(read_only(rows.data), read_only(rows.indptr, np.int64), values, zero)
         return with_values(rows, values), zero
-    out = _float_like(rows)
+    out = np.empty(rows.shape)
     starts = read_only(np.arange(len(rows) + 1) * rows.shape[1])
     _normalize(rows.reshape(-1), starts, out.reshape(-1), zero)
     return read_only(out), zero

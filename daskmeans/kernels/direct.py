@@ -4,6 +4,7 @@ A gap is the squared Euclidean distance or, with `manhattan`, the sum of absolut
 These are the answers that every faster path must agree with.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 
 from daskmeans.kernels.jit import helper, intrinsic, kernel
-from daskmeans.kernels.lanes import I32, call_llvm, prefetch, shuffle
-from daskmeans.kernels.row_loads import DOUBLES, SIDE, first_lanes, read_values
+from daskmeans.kernels.lanes import call_llvm, prefetch
+from daskmeans.kernels.row_loads import DOUBLES, SIDE, for_each_eight, read_values, sum_of_eight
 
 
 @intrinsic
@@ -25,7 +26,6 @@ def gap(_: Any, rows: Any, i: Any, centers: Any, c: Any, manhattan: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         arrays = [context.make_array(signature.args[a])(context, builder, args[a]) for a in (0, 2)]
         d = builder.extract_value(arrays[0].shape, 1)
-        whole = builder.and_(d, d.type(-SIDE))
         sums = cgutils.alloca_once_value(builder, DOUBLES(None))
 
         def add_up(feature: Any, mask: Any, term: Any) -> None:
@@ -49,16 +49,8 @@ def gap(_: Any, rows: Any, i: Any, centers: Any, c: Any, manhattan: Any) -> Any:
         with builder.if_else(args[4]) as branches:
             for branch, term in zip(branches, terms, strict=True):
                 with branch:
-                    with cgutils.for_range_slice(builder, d.type(0), whole, d.type(SIDE)) as (f, _):
-                        add_up(f, None, term)
-                    with builder.if_then(builder.icmp_signed("<", whole, d)):
-                        add_up(whole, first_lanes(builder, builder.sub(d, whole)), term)
-        total = builder.load(sums)
-        for half in (4, 2, 1):
-            total = builder.fadd(
-                *(shuffle(builder, total, total, [*range(at, at + half)]) for at in (0, half))
-            )
-        return builder.extract_element(total, I32(0))
+                    for_each_eight(builder, d, partial(add_up, term=term))
+        return sum_of_eight(builder, builder.load(sums))
 
     return types.float64(rows, types.intp, centers, types.intp, types.boolean), emit
 

@@ -1,7 +1,6 @@
 """The one policy for compiling and caching kernels."""
 
 import hashlib
-import os
 import types
 from collections.abc import Callable
 from functools import wraps
@@ -11,28 +10,32 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding
-from numba import extending, njit
+from numba import config, extending, njit
 
 
-def _host_features() -> str:
+def _target_features() -> str:
+    """The CPU features that Numba compiles for: those that it was told, else this CPU's."""
+    if settings.CPU_FEATURES is not None:
+        return settings.CPU_FEATURES
     try:
-        return binding.get_host_cpu_features().flatten()
+        features = binding.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot tell on some systems, and then compiles for the baseline
         return ""
+    if not settings.ENABLE_AVX:
+        features.update({name: False for name in features if name.startswith("avx")})
+    return features.flatten()
 
 
-# The target that Numba's documented variables name, else this CPU.
-CPU_FEATURES: str = os.environ.get(
-    "NUMBA_CPU_FEATURES", "" if os.environ.get("NUMBA_CPU_NAME") == "generic" else _host_features()
-)
+settings: Any = config  # its names are set when Numba is imported
+CPU_FEATURES = _target_features()
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract", "nsz"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 # Numba hashes only the file that defines a kernel, so it would miss an edit to a callee.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_TARGET = os.environ.get("NUMBA_CPU_NAME", binding.get_host_cpu_name()) + CPU_FEATURES
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_TARGET = (settings.CPU_NAME or binding.get_host_cpu_name()) + CPU_FEATURES
 _BUILD = hashlib.sha256(_SOURCES + _TARGET.encode()).hexdigest()
 
 

@@ -72,19 +72,15 @@ def as_points(rows: Rows) -> np.ndarray:
     return rows.toarray("F") if is_sparse(rows) else np.array(rows, np.float64)
 
 
-def weighted_sum(rows: Rows, weights: np.ndarray) -> np.ndarray:
-    # Not a matrix product for dense rows: BLAS would start threads of its own beside Dask's.
-    return rows.T @ weights if is_sparse(rows) else np.einsum("i,if->f", weights, rows)
-
-
 def values_of(rows: Rows) -> np.ndarray:
     """The stored values, flat."""
     return rows.data if is_sparse(rows) else rows.reshape(-1)
 
 
 def nbytes_of(rows: Rows) -> int:
+    """Sizes steer a fit, so they must not depend on the chunks or on the type of the indices."""
     if is_sparse(rows):
-        return rows.data.nbytes + rows.indices.nbytes + rows.indptr.nbytes
+        return 12 * rows.nnz + 4 * rows.shape[0]
     return rows.nbytes
 
 

@@ -1,4 +1,4 @@
-"""Gaps and sums for CSR rows, in time proportional to their stored values."""
+"""Gaps for CSR rows, in time proportional to their stored values."""
 
 from __future__ import annotations
 
@@ -47,30 +47,6 @@ class Columns:
             self.values,
             self.sizes,
         )
-
-
-@dataclass(frozen=True)
-class SparseSums:
-    sums: Any  # CSR, a row for each cluster
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Any, weights: np.ndarray, labels: np.ndarray, k: int) -> SparseSums:
-        """The weighted sum of each cluster's rows. Rows labelled -1 are left out."""
-        kept = np.flatnonzero(labels >= 0).astype(rows.indices.dtype)
-        members = type(rows)((weights[kept], (labels[kept], kept)), shape=(k, rows.shape[0]))
-        return cls(members @ rows, np.bincount(labels[kept], weights[kept], k))
-
-    def __add__(self, other: SparseSums) -> SparseSums:
-        return SparseSums(self.sums + other.sums, self.weights + other.weights)
-
-    def means(self, otherwise: np.ndarray) -> np.ndarray:
-        """Each cluster's mean, or its row of `otherwise` if it has no weight."""
-        means = self.sums.copy()
-        means.data /= np.repeat(self.weights, np.diff(means.indptr))
-        dense = means.toarray(order="F")  # the layout that the kernels below read
-        dense[self.weights == 0] = otherwise[self.weights == 0]
-        return dense
 
 
 @helper()

@@ -1,46 +1,59 @@
 """Per-cluster sums of dense rows, which only the rows that changed cluster touch.
 
-Sums are taken about an anchor, a row of the cluster. Differences between rows are exact for
-integers and for identical rows, and lose nothing to a large common offset. The cost about any
-centre c follows from the moments: sum w|x - c|^2 = Q - 2 (c - a).S + W |c - a|^2.
+The sums are exact, so a row that leaves takes away just what it brought. Squares are taken about
+an anchor a, a row of the cluster, and so lose nothing to a large common offset. With S the sum of
+w (x - a), the cost about any centre c is sum w|x - c|^2 = Q - 2 (c - a).S + W |c - a|^2.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
 
 from daskmeans.kernels.direct import gap, prefetch_row
-from daskmeans.kernels.jit import kernel
-from daskmeans.kernels.lanes import WIDTH, differ, load, lowest_bit, without_lowest_bit
+from daskmeans.kernels.exact import Totals, add, emit_add, emit_add_product, multiply_add, quotient
+from daskmeans.kernels.jit import helper, intrinsic, kernel
+from daskmeans.kernels.lanes import WIDTH, broadcast, differ, load, lowest_bit, without_lowest_bit
+from daskmeans.kernels.row_loads import DOUBLES, SIDE, for_each_eight, read_values, sum_of_eight
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
 
-_COUNT, _MEMBERS, _WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(6)
+_COUNT, _MEMBERS, _WEIGHT, _LOW_WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(7)
+_ANCHOR, _HIGH, _LOW = range(3)
 _BATCH = 1024
 _MOST_CANCELLATION = 256.0  # beyond this a cluster's sums are taken again from its rows
 
 
 @dataclass(frozen=True)
-class AnchoredSums:
-    anchors: np.ndarray
-    sums: np.ndarray  # of weight * (row - anchor)
-    weights: np.ndarray
+class DenseSums:
+    sums: Totals  # of weight * row
+    weights: Totals
 
-    def __add__(self, other: AnchoredSums) -> AnchoredSums:
-        adopts = other.weights[self.weights == 0].any() or not self.anchors.flags.writeable
-        anchors, sums = self.anchors.copy() if adopts else self.anchors, np.empty(self.sums.shape)
-        _merge(anchors, *self._arrays()[1:], *other._arrays(), sums)
-        return AnchoredSums(anchors, sums, self.weights + other.weights)
+    @classmethod
+    def of(
+        cls, rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, k: int
+    ) -> DenseSums:
+        table = _new_table(k, rows.shape[1])
+        labels, totals = read_only(labels, np.int32), Totals.of(labels, weights, k)
+        _add_rows(rows, NO_WEIGHTS if weights is None else weights, labels, table)
+        return cls(_sums_in(table, rows.shape[1]), totals)
+
+    def __add__(self, other: DenseSums) -> DenseSums:
+        return DenseSums(self.sums + other.sums, self.weights + other.weights)
+
+    def mean_rows(self) -> np.ndarray:
+        """Each cluster's mean, or zeros if it has no weight."""
+        return self.means(np.zeros(self.sums.high.shape))
 
     def means(self, otherwise: np.ndarray) -> np.ndarray:
         """Each cluster's mean, or its row of `otherwise` if it has no weight."""
         means = np.array(otherwise, order="C")
-        _means(*self._arrays(), means)
+        _means(*self.sums.parts, *self.weights.parts, means)
         return means
-
-    def _arrays(self) -> list[np.ndarray]:
-        return [read_only(a) for a in (self.anchors, self.sums, self.weights)]
 
 
 class Ledger:
@@ -48,41 +61,110 @@ class Ledger:
 
     def __init__(self, n_rows: int, n_features: int) -> None:
         self.counted = np.full(n_rows, -1, np.int32)
-        self.anchors, self.sums = np.zeros((2, 0, n_features))
-        self.moments = np.zeros((0, 6))
+        self.table = _new_table(0, n_features)
+        self.moments = np.zeros((0, 7))
 
     def update(
         self, rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray
-    ) -> tuple[AnchoredSums, np.ndarray, np.ndarray]:
+    ) -> tuple[DenseSums, np.ndarray, np.ndarray]:
         """Each cluster's sums, number of rows and cost. Rows labelled -1 are left out."""
         k = len(centers)
         if (more := k - len(self.moments)) > 0:
-            self.anchors, self.sums, self.moments = (
-                np.concatenate([a, np.zeros((more, a.shape[1]))])
-                for a in (self.anchors, self.sums, self.moments)
-            )
+            self.table = np.concatenate([self.table, _new_table(more, rows.shape[1])])
+            self.moments = np.concatenate([self.moments, np.zeros((more, 7))])
         weights = NO_WEIGHTS if weights is None else weights
-        state = self.counted, self.anchors, self.sums, self.moments
+        state = self.table, self.moments
         costs, stale = np.empty(k), np.zeros(k, np.bool_)
-        _move_rows(rows, weights, labels, *state)
-        if _costs(centers, self.anchors, self.sums, self.moments, costs, stale):
-            _restart(rows, weights, centers, stale, np.full(k, np.inf), *state)
-            _move_rows(rows, weights, labels, *state)
-            _costs(centers, self.anchors, self.sums, self.moments, costs, stale)
-        totals = AnchoredSums(
-            self.anchors[:k].copy(), self.sums[:k].copy(), self.moments[:k, _WEIGHT].copy()
+        _move_rows(rows, weights, labels, self.counted, *state)
+        if _costs(centers, *state, costs, stale):
+            _restart(rows, weights, centers, stale, np.full(k, np.inf), self.counted, *state)
+            _move_rows(rows, weights, labels, self.counted, *state)
+            _costs(centers, *state, costs, stale)
+        sums = DenseSums(
+            _sums_in(self.table[:k], rows.shape[1]),
+            Totals(self.moments[:k, _WEIGHT].copy(), self.moments[:k, _LOW_WEIGHT].copy()),
         )
-        return totals, self.moments[:k, _COUNT].astype(np.int64), costs
+        return sums, self.moments[:k, _COUNT].astype(np.int64), costs
 
 
-@kernel(reorder=True)
+def _new_table(k: int, d: int) -> np.ndarray:
+    """For each cluster its anchor and both parts of its sum, padded to whole vectors."""
+    return np.zeros((k, 3, d + -d % SIDE))
+
+
+def _sums_in(table: np.ndarray, d: int) -> Totals:
+    return Totals(table[:, _HIGH, :d].copy(), table[:, _LOW, :d].copy())
+
+
+@intrinsic
+def _add_row(_: Any, rows: Any, i: Any, weight: Any, rounds: Any, table: Any, c: Any) -> Any:
+    """Add `weight` times row `i` to the sum of cluster `c`, and return its gap to the anchor.
+
+    `rounds` says whether that product can round, which it cannot for a weight of 1 or -1.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source, target = (
+            context.make_array(signature.args[a])(context, builder, args[a]) for a in (0, 4)
+        )
+        d, padded = builder.extract_value(source.shape, 1), builder.extract_value(target.shape, 2)
+        factor, dtype = broadcast(builder, args[2], SIDE), np.dtype(signature.args[0].dtype.name)
+        squares = cgutils.alloca_once_value(builder, DOUBLES(None))
+
+        def place(part: int, feature: Any) -> Any:
+            line = builder.add(builder.mul(args[5], d.type(3)), d.type(part))
+            offset = builder.add(builder.mul(line, padded), feature)
+            return builder.bitcast(builder.gep(target.data, [offset]), DOUBLES.as_pointer())
+
+        def add_up(feature: Any, mask: Any, rounds: bool) -> None:
+            at = builder.add(builder.mul(args[1], d), feature)
+            row = read_values(builder, source.data, at, dtype, mask, DOUBLES)
+            places = [place(part, feature) for part in (_ANCHOR, _HIGH, _LOW)]
+            anchor, high, low = (builder.load(each, align=8) for each in places)
+            if rounds:
+                pair = emit_add_product(builder, high, low, factor, row)
+            else:
+                pair = emit_add(builder, high, low, builder.fmul(factor, row))
+            for value, where in zip(pair, places[1:], strict=True):
+                builder.store(value, where, align=8)
+            offset = builder.fsub(row, anchor)
+            builder.store(
+                builder.fadd(builder.load(squares), builder.fmul(offset, offset)), squares
+            )
+
+        with builder.if_else(args[3]) as branches:
+            for branch, rounds in zip(branches, (True, False), strict=True):
+                with branch:
+                    for_each_eight(builder, d, partial(add_up, rounds=rounds))
+        return sum_of_eight(builder, builder.load(squares))
+
+    return types.float64(rows, types.intp, types.float64, types.boolean, table, types.intp), emit
+
+
+@kernel()
+def _add_rows(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, table: np.ndarray) -> None:
+    for i in range(len(rows)):
+        if labels[i] >= 0:
+            weight = weights[i] if len(weights) else 1.0
+            _add_row(rows, i, weight, len(weights) > 0, table, labels[i])
+
+
+@helper()
+def _empty(c: int, table: np.ndarray, moments: np.ndarray, first: int) -> None:
+    """Set the sums of cluster `c` to 0, and its moments from `first` on."""
+    for f in range(table.shape[2]):
+        table[c, _HIGH, f] = table[c, _LOW, f] = 0
+    for m in range(first, moments.shape[1]):
+        moments[c, m] = 0
+
+
+@kernel()
 def _move_rows(
     rows: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
     counted: np.ndarray,
-    anchors: np.ndarray,
-    sums: np.ndarray,
+    table: np.ndarray,
     moments: np.ndarray,
 ) -> None:
     n, d = rows.shape
@@ -115,32 +197,33 @@ def _move_rows(
                 if moments[c, _PEAK_WEIGHT] == 0:
                     moments[c, _PEAK_WEIGHT] = weight
                     for f in range(d):
-                        anchors[c, f] = rows[i, f]
-                signed, squares = sign * weight, 0.0
-                for f in range(d):
-                    difference = np.float64(rows[i, f]) - anchors[c, f]
-                    sums[c, f] += signed * difference
-                    squares += difference * difference
+                        table[c, _ANCHOR, f] = rows[i, f]
+                signed = sign * weight
+                squares = _add_row(rows, i, signed, len(weights) > 0, table, c)
                 if leaving:
                     moments[c, _PEAK_WEIGHT] = max(moments[c, _PEAK_WEIGHT], moments[c, _WEIGHT])
                     moments[c, _PEAK_SQUARES] = max(moments[c, _PEAK_SQUARES], moments[c, _SQUARES])
                 moments[c, _MEMBERS] += sign
-                moments[c, _WEIGHT] += signed
+                moments[c, _WEIGHT], moments[c, _LOW_WEIGHT] = add(
+                    moments[c, _WEIGHT], moments[c, _LOW_WEIGHT], signed
+                )
                 moments[c, _SQUARES] += signed * squares
                 if leaving and moments[c, _MEMBERS] == 0:
-                    for f in range(d):
-                        sums[c, f] = 0
-                    for m in range(_WEIGHT, moments.shape[1]):
-                        moments[c, m] = 0
+                    _empty(c, table, moments, _WEIGHT)
         for j in range(count):
             counted[picks[j]] = labels[picks[j]]
 
 
-@kernel(reorder=True)
+@helper(reorder=True)
+def _plus(total: float, term: float) -> float:
+    """An addition that may be reordered, and so vectorised, in a kernel whose others may not."""
+    return total + term
+
+
+@kernel()
 def _costs(
     centers: np.ndarray,
-    anchors: np.ndarray,
-    sums: np.ndarray,
+    table: np.ndarray,
     moments: np.ndarray,
     costs: np.ndarray,
     stale: np.ndarray,
@@ -148,10 +231,13 @@ def _costs(
     """Fill `costs`, and flag the clusters in which too much has cancelled to trust them."""
     any_stale = False
     for c in range(len(centers)):
-        weight, cost = moments[c, _WEIGHT], moments[c, _SQUARES]
+        weight, low_weight = moments[c, _WEIGHT], moments[c, _LOW_WEIGHT]
+        cost = moments[c, _SQUARES]
         for f in range(centers.shape[1]):
-            offset = centers[c, f] - anchors[c, f]
-            cost += offset * (weight * offset - 2 * sums[c, f])
+            anchor, high, low = table[c, _ANCHOR, f], table[c, _HIGH, f], table[c, _LOW, f]
+            offset = centers[c, f] - anchor
+            about = multiply_add(-weight, anchor, high) + (low - low_weight * anchor)
+            cost = _plus(cost, offset * ((weight + low_weight) * offset - 2 * about))
         costs[c] = cost
         squares = max(moments[c, _PEAK_SQUARES], moments[c, _SQUARES])
         stale[c] = (squares > _MOST_CANCELLATION * cost) | (
@@ -169,8 +255,7 @@ def _restart(
     stale: np.ndarray,
     least: np.ndarray,
     counted: np.ndarray,
-    anchors: np.ndarray,
-    sums: np.ndarray,
+    table: np.ndarray,
     moments: np.ndarray,
 ) -> None:
     """Empty the stale clusters, and anchor each at the row nearest its centre.
@@ -186,39 +271,22 @@ def _restart(
         distance = gap(rows, i, centers, c, False)
         if weight > 0 and distance < least[c]:
             least[c] = distance
-            for m in range(moments.shape[1]):
-                moments[c, m] = 0
+            _empty(c, table, moments, _COUNT)
             moments[c, _PEAK_WEIGHT] = weight  # tells `_move_rows` that the anchor is set
             for f in range(rows.shape[1]):
-                anchors[c, f], sums[c, f] = rows[i, f], 0
+                table[c, _ANCHOR, f] = rows[i, f]
 
 
 @kernel()
-def _merge(
-    anchors: np.ndarray,
-    sums: np.ndarray,
+def _means(
+    high: np.ndarray,
+    low: np.ndarray,
     weights: np.ndarray,
-    other_anchors: np.ndarray,
-    other_sums: np.ndarray,
-    other_weights: np.ndarray,
-    out: np.ndarray,
+    low_weights: np.ndarray,
+    means: np.ndarray,
 ) -> None:
     for c in range(len(weights)):
-        weight = other_weights[c]
-        if weights[c] == 0 and weight > 0:
-            for f in range(sums.shape[1]):
-                anchors[c, f] = other_anchors[c, f]
-        for f in range(sums.shape[1]):
-            out[c, f] = sums[c, f] + (
-                other_sums[c, f] + weight * (other_anchors[c, f] - anchors[c, f])
-            )
-
-
-@kernel()
-def _means(anchors: np.ndarray, sums: np.ndarray, weights: np.ndarray, means: np.ndarray) -> None:
-    for c in range(len(weights)):
-        if weights[c] > 0:
-            for f in range(sums.shape[1]):
-                # In this form the mean of integers does not depend on the anchor.
-                mean = (anchors[c, f] * weights[c] + sums[c, f]) / weights[c]
-                means[c, f] = anchors[c, f] if sums[c, f] == 0 else mean
+        weight, low_weight = weights[c], low_weights[c]
+        if weight > 0:
+            for f in range(means.shape[1]):
+                means[c, f] = quotient(high[c, f], low[c, f], weight, low_weight)

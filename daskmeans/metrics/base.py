@@ -11,6 +11,7 @@ import numpy as np
 
 from daskmeans.blocks.block import Block
 from daskmeans.kernels.centers import Centers, Geometry, Memo
+from daskmeans.kernels.exact import Totals
 from daskmeans.kernels.rows import Rows
 
 Hint = dict[str, np.ndarray]  # what a metric carries from one pass to the next
@@ -22,7 +23,7 @@ class Tally:
 
     n_rows: int  # trimmed ones too
     counts: np.ndarray
-    weights: np.ndarray
+    total_weights: Totals
     costs: np.ndarray
     evidence: Any  # what the metric adds up to move the centres
     tied: bool  # whether a label might depend on the order of the centres
@@ -32,12 +33,16 @@ class Tally:
         return Tally(
             self.n_rows + other.n_rows,
             self.counts + other.counts,
-            self.weights + other.weights,
+            self.total_weights + other.total_weights,
             self.costs + other.costs,
             self.evidence + other.evidence,
             self.tied or other.tied,
             self.moved + other.moved,
         )
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.total_weights.values
 
     @property
     def cost(self) -> float:
@@ -60,6 +65,7 @@ class Metric(ABC):
 
     geometry: ClassVar[Geometry]
     extrapolates: ClassVar[bool] = True  # whether a centre may lie anywhere
+    summing_work: ClassVar[int] = 8  # adding up a row takes as long as scoring this many centres
 
     def centers(self, points: Rows) -> Centers:
         return Centers(points, self.geometry)
@@ -121,8 +127,7 @@ def totals(labels: np.ndarray, values: np.ndarray | None, k: int) -> np.ndarray:
 def tally_rows(
     block: Block, labels: np.ndarray, costs: np.ndarray, k: int, evidence: Any, tied: bool
 ) -> Tally:
-    counts = totals(labels, None, k)
-    weights = counts.astype(float) if block.weights is None else totals(labels, block.weights, k)
+    counts, weights = totals(labels, None, k), Totals.of(labels, block.weights, k)
     return Tally(
         len(block), counts, weights, totals(labels, block.weighted(costs), k), evidence, tied
     )

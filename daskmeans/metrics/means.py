@@ -28,7 +28,7 @@ class Euclidean(Metric):
 
     def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step:
         means = self.project(tally.evidence.means(points), points)
-        exact = tally.costs == 0  # a mean of identical rows could be off by a rounding
+        exact = tally.costs == 0  # projecting a centre that equals its rows could round it
         means[exact] = points[exact]
         return Step(means)
 

@@ -14,6 +14,7 @@ class Manhattan(Metric):
     """The cost is the Manhattan distance, and a centre is its rows' median in each feature."""
 
     geometry = "manhattan"
+    summing_work = 40
 
     def summarize(self, block: Block, centers: Centers, hint: Hint) -> Tally:
         with block.memo() as memo:

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
-from daskmeans.kernels.centers import Centers, Geometry, Memo
-from daskmeans.kernels.rows import Rows, as_points, take_rows, weighted_sum
+from daskmeans.kernels.centers import Centers, Geometry, Memo, sum_by_label
+from daskmeans.kernels.exact import ROUNDING, ranking
+from daskmeans.kernels.rows import Rows, as_points, read_only, take_rows
 from daskmeans.metrics.base import Hint, Metric, Step, Tally, tally_rows
 from daskmeans.metrics.picks import Picks
 
@@ -81,7 +83,7 @@ def two_least(centers: Centers, rows: Rows) -> tuple[np.ndarray, ...]:
 @dataclass(frozen=True)
 class _Verdicts:
     costs: np.ndarray  # of each nominee, over its cluster's rows
-    pull: np.ndarray  # the sums, and in the last column the weights, that give the next guides
+    pull: Any  # sums, whose means are the next guides
     nominated: Picks
 
     def __add__(self, other: _Verdicts) -> _Verdicts:
@@ -119,10 +121,10 @@ class Medoid(Metric):
             labels, costs = self._assign_kept(block, centers, memo)
             tied = centers.may_tie(memo)
             if not hint and not callable(self.distance):  # nobody is worth nominating yet
-                sums = centers.sum_clusters(block.rows, block.weights, memo, labels)[0]
+                sums = sum_by_label(block.rows, block.weights, labels, k)
                 return tally_rows(block, labels, costs, k, sums, tied)
         guides, nominees, bounds = _unpack(hint, centers.points)
-        verdicts, pull = np.zeros(len(nominees)), np.zeros((k, guides.shape[1] + 1))
+        verdicts = np.zeros(len(nominees))
         keys, all_weights = np.full(len(block), np.inf), block.row_weights()
         voting = np.where(all_weights > 0, labels, -1).astype(np.int16 if k < 2**15 else np.int32)
         order = np.argsort(voting, kind="stable")
@@ -135,14 +137,12 @@ class Medoid(Metric):
                 members = order[first : min(first + step, edges[c + 1])]
                 rows, weights = take_rows(block.rows, members), all_weights[members]
                 table = self.costs(judged.all_gaps(rows))
-                keys[members] = to_guide = table[:, 0]
+                keys[members] = table[:, 0]
                 verdicts[own] += np.einsum("i,ij->j", weights, table)[1:]
-                if self.geometry != "unit":
-                    weights = np.divide(
-                        weights, to_guide, np.zeros(len(members)), where=to_guide > 0
-                    )
-                pull[c, :-1] += weighted_sum(rows, weights)
-                pull[c, -1] += weights.sum()
+        pulls = all_weights
+        if self.geometry != "unit":
+            pulls = read_only(np.divide(pulls, keys, np.zeros(len(block)), where=keys > 0))
+        pull = sum_by_label(block.rows, pulls, voting, k)
         evidence = _Verdicts(verdicts, pull, Picks.of(block, keys, self.n_nominees, labels))
         return tally_rows(block, labels, costs, k, evidence, tied)
 
@@ -154,11 +154,10 @@ class Medoid(Metric):
             return Step(points, {"guides": means, "nominees": nominees, "bounds": bounds}, np.inf)
         points, gain = points.copy(), 0.0
         for c in np.flatnonzero(np.diff(bounds)):
-            best = bounds[c] + evidence.costs[bounds[c] : bounds[c + 1]].argmin()
-            if evidence.costs[best] < tally.costs[c] * (1 - 1e-12):
+            best = bounds[c] + ranking(evidence.costs[bounds[c] : bounds[c + 1]])[0]
+            if evidence.costs[best] < tally.costs[c] * (1 - ROUNDING):
                 points[c], gain = nominees[best], gain + tally.costs[c] - evidence.costs[best]
-        pulled = evidence.pull[:, -1:]
-        guides = np.divide(evidence.pull[:, :-1], pulled, np.array(guides), where=pulled > 0)
+        guides = evidence.pull.means(guides)
         picks = evidence.nominated
         following = {
             "guides": points if callable(self.distance) else guides,  # a function may know no means

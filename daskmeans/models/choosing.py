@@ -14,8 +14,9 @@ from daskmeans.algorithms.descend import costs_of, descend
 from daskmeans.algorithms.fit import on_samples
 from daskmeans.algorithms.scores import calinski_harabasz
 from daskmeans.algorithms.seeding import Seeding
+from daskmeans.algorithms.seeding.base import topped_up
 from daskmeans.algorithms.summary import sample_sizes
-from daskmeans.algorithms.sweep import Sweep, grown, sharpness
+from daskmeans.algorithms.sweep import Sweep, sharpness
 from daskmeans.errors import InputError, check_choice, check_integer
 from daskmeans.models.dataset import open_dataset, to_input
 from daskmeans.models.model import Model
@@ -90,7 +91,8 @@ def choose(
                 if costs[i] > costs[i - 1] * (1 + 1e-12):  # the search for this k fell short
                     fewer = found[i - 1]
                     descend_from(
-                        i, grown(blocks, fewer.metric, fewer.start.points, tried[i], dataset.seed)
+                        i,
+                        topped_up(blocks, fewer.metric, fewer.start.points, tried[i], dataset.seed),
                     )
             costs[:] = np.minimum.accumulate(costs)  # what is left is rounding
             with np.errstate(divide="ignore", invalid="ignore"):

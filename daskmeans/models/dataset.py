@@ -77,7 +77,7 @@ def open_dataset(
     settings.check_size(source.n_features)
     inherits_scale = previous is not None and previous.preparation.scale is not None
     scaled = settings.standardize or inherits_scale
-    widening = 1 if source.dtype == np.float32 else 8 / source.dtype.itemsize
+    widening = 8 / source.dtype.itemsize  # in float32, scaled rows would lose their labels
     rewritten = widening if scaled or unit else float(settings.missing != "raise")
     chunks = source.chunks(weights)
     with open_blocks(
@@ -109,13 +109,19 @@ def open_dataset(
                 preparation, shift=previous.preparation.shift, scale=previous.preparation.scale
             )
         elif scaled:
-            # Distances do not depend on the shift, and sparse rows stay sparse without one.
-            shift = np.zeros_like(means) if facts.sparse else means
+            # Only angles depend on the shift. Else it just takes out a large offset: sparse rows
+            # would become dense by it, and a mean that a wild row has made would swamp all others.
+            shifted = unit | ((abs(means) > deviations) & (not facts.sparse))
+            shift = np.where(shifted, means, 0.0)
             preparation = replace(
                 preparation, shift=shift, scale=np.where(deviations > 0, deviations, 1)
             )
         if preparation.changes_values or facts.n_missing:
+            # Sizes steer the fit, so they must not depend on whether the new rows exist yet.
+            widened = preparation.changes_values and not facts.sparse
+            nbytes = int(blocks.nbytes * (widening if widened else 1))
             blocks = blocks.map(prepare, preparation)
+            blocks.n_rows, blocks.nbytes = n_rows, nbytes
         if (
             unit and scaled
         ):  # a row at the mean has lost its direction, which the survey cannot know

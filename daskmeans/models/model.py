@@ -96,6 +96,30 @@ class Model:
         settings = replace(self.settings, missing=rule)
         return replace(self, settings=settings, preparation=replace(self.preparation, missing=rule))
 
+    def with_centers(self, centers: np.ndarray) -> tuple[Model, np.ndarray]:
+        """The model with these centres, and the new number of each of its clusters.
+
+        If the centres have only changed places, all that is known of a cluster moves with it.
+        """
+        if centers.shape != self.centers.shape:
+            raise InputError(
+                f"cluster_centers_ must keep the shape {self.centers.shape}, got {centers.shape}; "
+                "for another number of clusters, fit with init=centers and max_iter=0"
+            )
+        former = np.empty(len(centers), np.int32)
+        former[np.lexsort(centers.T)] = np.lexsort(self.centers.T)
+        if not np.array_equal(self.centers[former], centers):
+            former = np.arange(len(centers), dtype=np.int32)
+        numbers, extras = np.argsort(former).astype(np.int32), dict(self.extras)
+        points, changed = self.points[former], (self.centers[former] != centers).any(axis=1)
+        points[changed] = self.preparation.prepare_centers(centers[changed])
+        if "medoid_indices" in extras:
+            extras["medoid_indices"] = np.where(changed, -1, extras["medoid_indices"][former])
+        if "tree_cluster" in extras:
+            extras["tree_cluster"] = np.append(numbers, -1)[extras["tree_cluster"]]
+        moved = {name: getattr(self, name)[former] for name in ("sizes", "weights", "costs")}
+        return replace(self, centers=centers, points=points, extras=extras, **moved), numbers
+
     def match(self, data: Input, name: str = "the model") -> Input:
         """`data` with the model's features in the model's order, by name where both have names."""
         if self.columns is not None and data.columns is not None and data.columns != self.columns:

@@ -11,11 +11,8 @@ from daskmeans.algorithms.bisect import BisectingPlan
 from daskmeans.algorithms.descend import Rules
 from daskmeans.algorithms.fit import MOMENTUM, KMeansPlan
 from daskmeans.algorithms.medoids import MedoidsPlan, n_nominees
-from daskmeans.algorithms.preparation import prepare
 from daskmeans.algorithms.split_merge import SplitMerge
-from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
-from daskmeans.kernels.rows import as_points
 from daskmeans.metrics.medoids import Medoid
 from daskmeans.models.dataset import Dataset
 from daskmeans.models.model import Model, metric_for
@@ -76,10 +73,4 @@ def _given_points(data: Dataset, settings: Settings) -> np.ndarray:
         and init.preparation.unit == preparation.unit
     ):
         return init.points.copy()  # to the last bit, which scaling back and forth would not be
-    centers = settings.given_centers
-    kept = prepare(Block(centers), preparation)
-    if len(kept) < len(centers):
-        raise InputError(
-            'a centre of the start is all zeros, so it has no direction for metric="cosine"'
-        )
-    return as_points(kept.rows)
+    return preparation.prepare_centers(settings.given_centers)

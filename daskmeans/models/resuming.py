@@ -11,10 +11,16 @@ import numpy as np
 
 from daskmeans.algorithms.descend import Progress
 from daskmeans.algorithms.fit import Start
+from daskmeans.algorithms.picking import random_rows
+from daskmeans.algorithms.randomness import Seed
 from daskmeans.io.checkpoint import Checkpoint
 from daskmeans.io.records import Record
+from daskmeans.kernels.exact import comparable
 from daskmeans.models.dataset import Dataset
+from daskmeans.models.model import metric_for
 from daskmeans.models.settings import Settings
+
+_PROBES = 64  # rows on whose pairs a distance function is told from another
 
 
 @dataclass
@@ -87,4 +93,11 @@ def open_checkpoint(
         "n_features": data.blocks.n_features,
         "checksum": data.facts.checksum,
     }
+    # What the settings cannot say in JSON is told by what it does.
+    if callable(settings.metric):
+        probes = random_rows(data.blocks, _PROBES, Seed(0)).rows
+        distances = comparable(metric_for(settings).centers(probes).all_gaps(probes))
+        parameters["metric_values"] = hashlib.sha256(distances.tobytes()).hexdigest()
+    if not isinstance(settings.random_state, int):
+        parameters["random_generator"] = None if settings.random_state is None else data.seed.key
     return Checkpoint(folder, {"settings": parameters, "data": rows}, storage_options)

@@ -31,6 +31,31 @@ _STRATEGIES = {kind.__name__: kind for kind in (ParallelSeeding, FarthestSeeding
 _A_FUNCTION = "function"
 
 
+def in_order_of(columns: tuple[str, ...] | None, name: str, centers: Any) -> Any:
+    """`centers` with just these columns, if it is a table and both sides have names."""
+    names = column_names(centers) if is_instance(centers, "pandas", "DataFrame") else None
+    if names is None or columns is None:
+        return centers
+    if absent := [column for column in columns if column not in names]:
+        raise InputError(f'{name} lacks column "{absent[0]}" of the input')
+    return centers[list(columns)]
+
+
+def as_centers(name: str, value: Any, wanted: str = "an array") -> np.ndarray:
+    """A new array of the centres that a user gave as `name`."""
+    try:
+        centers = np.array(value.toarray() if hasattr(value, "toarray") else value, np.float64)
+    except (TypeError, ValueError):
+        centers = np.empty(0)
+    if centers.ndim != 2:
+        raise InputError(
+            f"{name} must be {wanted} of numbers with a row for each centre, got {value!r:.80}"
+        )
+    if not (np.abs(centers) <= LARGEST_VALUE).all():
+        raise InputError(f"{name} has missing, infinite or huge values")
+    return centers
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     algorithm: str = "kmeans"
@@ -108,28 +133,12 @@ class Settings:
     @property
     def given_centers(self) -> np.ndarray:
         """The centres of `init`, an array or a model, in the input's units."""
-        init = getattr(self.init, "centers", self.init)
-        try:
-            centers = np.array(init.toarray() if hasattr(init, "toarray") else init, np.float64)
-        except (TypeError, ValueError):
-            centers = np.empty(0)
-        if centers.ndim != 2:
-            raise InputError(
-                "init must be the name of a seeding, a seeding, a fitted model, or an array of "
-                f"numbers with a row for each centre, got {self.init!r:.80}"
-            )
-        if not (np.abs(centers) <= LARGEST_VALUE).all():
-            raise InputError("init has missing, infinite or huge values")
-        return centers
+        wanted = "the name of a seeding, a seeding, a fitted model, or an array"
+        return as_centers("init", getattr(self.init, "centers", self.init), wanted)
 
     def for_columns(self, columns: tuple[str, ...] | None) -> Settings:
         """With the columns of a table in `init` matched by name to those of the input."""
-        names = column_names(self.init) if is_instance(self.init, "pandas", "DataFrame") else None
-        if names is None or columns is None:
-            return self
-        if absent := [column for column in columns if column not in names]:
-            raise InputError(f'init lacks column "{absent[0]}" of the input')
-        return replace(self, init=self.init[list(columns)])
+        return replace(self, init=in_order_of(columns, "init", self.init))
 
     def check_size(self, n_features: int) -> None:
         medians = self.metric == "manhattan" and self.algorithm != "kmedoids"

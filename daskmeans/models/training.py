@@ -13,6 +13,7 @@ from daskmeans.algorithms.descend import Descent, Progress, descend, measure
 from daskmeans.algorithms.fit import KMeansPlan, find_start
 from daskmeans.errors import InputError
 from daskmeans.io.checkpoint import Checkpoint, check_folder
+from daskmeans.kernels.exact import ROUNDING
 from daskmeans.models.dataset import Dataset, open_dataset, to_input
 from daskmeans.models.model import Model
 from daskmeans.models.plans import make_plan, refinement
@@ -115,7 +116,7 @@ def _best_run(
         descent = descend(data.blocks, plan.metric, run.progress, plan.rules, on_pass)
         run.cost = descent.cost
         # Restarts that found the same clusters differ by rounding, which must not pick the winner.
-        if state.best is None or run.cost < state.best.cost * (1 - 1e-10):
+        if state.best is None or run.cost < state.best.cost * (1 - ROUNDING):
             state.best, best_descent = run, descent
         state.n_finished, state.current = state.n_finished + 1, None
 

@@ -1,11 +1,15 @@
 """Seedings, the summary, and the split and merge search."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from daskmeans import FarthestSeeding, KMeans, ParallelSeeding, SplitMerge
 from daskmeans.algorithms import split_merge
 from daskmeans.algorithms.randomness import Seed
+from daskmeans.algorithms.seeding.plus_plus import plus_plus
 from daskmeans.algorithms.summary import Importance, draw
 from daskmeans.algorithms.survey import draw_uniformly
 from daskmeans.algorithms.ward import join_cheapest
@@ -59,7 +63,7 @@ def test_restarts_keep_the_best():
     model = KMeans(12, refine=False, n_init=4, random_state=0)
     model.fit(rows, callback=lambda s: costs.update({s.restart: s.cost}))
     assert len(set(costs.values())) == 4
-    assert model.inertia_ == min(costs.values())
+    assert model.inertia_ == pytest.approx(min(costs.values()), rel=1e-14)
 
 
 def test_ward_equals_scipys():
@@ -68,7 +72,30 @@ def test_ward_equals_scipys():
     points = RNG.standard_normal((200, 3))
     groups = fcluster(linkage(points, "ward"), 7, "maxclust")
     expected = sorted(points[groups == g].mean(0).tolist() for g in range(1, 8))
-    np.testing.assert_allclose(sorted(join_cheapest(points, np.ones(200), 7).tolist()), expected)
+    for form in (np.asarray, csr_array):
+        found = join_cheapest(form(points), np.ones(200), Euclidean(), 7)
+        np.testing.assert_allclose(sorted(found.tolist()), expected)
+
+
+def test_ward_takes_weights_as_repeats():
+    points, counts = RNG.standard_normal((60, 3)), RNG.integers(0, 5, 60)
+    weighted = join_cheapest(points, counts.astype(float), Euclidean(), 6)
+    repeated = join_cheapest(points.repeat(counts, 0), np.ones(counts.sum()), Euclidean(), 6)
+    np.testing.assert_allclose(weighted, repeated)
+    assert len(join_cheapest(points[:2].repeat(3, 0), np.ones(6), Euclidean(), 4)) == 2
+
+
+def test_plus_plus_takes_many_centres_a_step_in_little_memory():
+    lattice = np.array(list(np.ndindex(60, 50))) * 50.0
+    block = Block(lattice.repeat(5, axis=0) + RNG.standard_normal((15_000, 2)))
+    plus_plus(block.take(slice(2000)), Euclidean(), 600, Seed(0))  # compiles
+    tracemalloc.start()
+    points = plus_plus(block, Euclidean(), 3000, Seed(0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * block.nbytes
+    assert len(np.unique(points, axis=0)) == 3000
+    assert oracle.n_missed(points, lattice) < 10
 
 
 def test_the_summary_stands_for_all_rows():

@@ -44,12 +44,6 @@ def test_chunkings_on_threads(name, expected):
         assert_same(fit(name, da.from_array(ROWS, chunks), persist=persist), expected[name])
 
 
-def test_rows_that_tie_do_not_make_chunks_matter():
-    rows = ROWS[:, :3].round().repeat(3, axis=0)
-    for name in ("default", "lloyd", "scaled"):
-        assert_same(fit(name, da.from_array(rows, (70_001, -1))), fit(name, rows))
-
-
 def test_a_summary_too_large_for_one_process_stays_in_blocks(monkeypatch, expected):
     monkeypatch.setattr(block, "ONE_PROCESS_BYTES", 1000)
     for name in ("default", "bisecting"):

@@ -217,3 +217,20 @@ def test_fewer_distinct_sparse_rows_than_clusters(metric, seed):
 def test_constant_rows_have_no_direction_once_centred():
     with pytest.raises(InputError, match="no direction"):
         KMeans(1, metric="cosine", standardize=True).fit(np.ones((9, 2)))
+
+
+def test_cosine_labels_of_nearly_parallel_float32_rows():
+    rows = (1 + 1e-5 * np.random.default_rng(0).normal(size=(20_000, 16))).astype(np.float32)
+    model = KMeans(30, metric="cosine", refine=False, max_iter=3, random_state=0).fit(rows)
+    unit = rows / np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
+    expected = oracle.gaps(unit, model.cluster_centers_).argmin(1)
+    np.testing.assert_array_equal(model.labels_, expected)
+    np.testing.assert_array_equal(model.predict(rows), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scaling_by_a_wild_row_keeps_the_others_apart(dtype):
+    rows = np.array([0, 1, 2, 10, 11, -3.4e38], dtype)[:, None]
+    model = KMeans(3, standardize=True, random_state=0).fit(rows)
+    assert model.predict(rows).tolist() == model.labels_.tolist() == [0, 0, 0, 1, 1, 2]
+    np.testing.assert_allclose(model.cluster_centers_.ravel(), [1, 10.5, rows[-1, 0]])

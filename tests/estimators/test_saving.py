@@ -236,3 +236,20 @@ def test_a_loaded_warm_start_can_be_fitted_again(tmp_path):
     np.testing.assert_array_equal(
         load_model(tmp_path / "model.npz").fit_predict(TABLE), model.labels_
     )
+
+
+def test_a_checkpoint_tells_functions_and_generators_apart(tmp_path):
+    rows = oracle.overlapping(60)
+
+    def medoids(power):
+        model = KMedoids(3, metric=lambda a, b: (abs(a - b) ** power).sum(), random_state=0)
+        return model.fit(rows, checkpoint=tmp_path / "function").labels_
+
+    def means(seed):
+        model = KMeans(3, random_state=np.random.default_rng(seed))
+        return model.fit(rows, checkpoint=tmp_path / "generator").labels_
+
+    for fit, difference in ((medoids, "metric"), (means, "random_generator")):
+        np.testing.assert_array_equal(fit(1), fit(1))
+        with pytest.raises(InputError, match=difference):
+            fit(2)

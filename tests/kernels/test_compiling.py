@@ -52,6 +52,18 @@ def test_the_search_is_exact_when_compiled_for_another_cpu(cpu, features):
     assert start(*tests, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).wait() == 0
 
 
+@pytest.mark.skipif("+avx2" not in CPU_FEATURES, reason="there is no AVX to turn off")
+def test_kernels_follow_numba_when_avx_is_turned_off():
+    program = """
+import numpy as np
+from daskmeans.kernels.centers import Centers
+from daskmeans.kernels.rows import as_rows
+points = np.random.default_rng(0).normal(size=(40, 32))  # large enough for int16 under AVX2
+assert Centers(points, "squared").nearest(as_rows(points)).tolist() == list(range(40))
+"""
+    assert start("-c", program, NUMBA_ENABLE_AVX="0").wait() == 0
+
+
 def test_processes_that_compile_at_once_leave_a_sound_cache(tmp_path):
     racing = [start("-c", SMALL_KERNEL, dtype, NUMBA_CACHE_DIR=str(tmp_path)) for dtype in "fdf"]
     assert [process.wait() for process in racing] == [0, 0, 0]

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskmeans.algorithms.descend import Rules, descend
 from daskmeans.algorithms.picking import ByCost, costly_rows, distinct_points, random_rows
+from daskmeans.algorithms.placing import shrunk
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding.base import Seeding
 from daskmeans.algorithms.seeding.plus_plus import plus_plus
+from daskmeans.algorithms.ward import MOST_JOINED, join_cheapest
 from daskmeans.blocks.block import Block, Blocks, join_blocks
-from daskmeans.blocks.local import LocalBlocks
 from daskmeans.errors import check_integer, check_number
-from daskmeans.kernels.centers import Centers
-from daskmeans.metrics.base import Metric, totals
+from daskmeans.kernels.centers import Centers, Sums, sum_by_label
+from daskmeans.kernels.exact import Totals
+from daskmeans.kernels.rows import Rows
+from daskmeans.metrics.base import Metric
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class ParallelSeeding(Seeding):
     """k-means|| (Bahmani, Moseley, Vattani, Kumar and Vassilvitskii, 2012).
 
     Each of `rounds` passes draws `oversampling * k` candidates in proportion to their cost. The
-    candidates, weighted by the rows nearest to them, are then clustered into k.
+    means of the rows nearest to each are then joined into k by Ward's method. For medoids, and
+    from about 400 clusters up, k-means++ chooses among the candidates instead.
     """
 
     rounds: int = 5
@@ -36,13 +39,14 @@ class ParallelSeeding(Seeding):
 
     def _choose(self, blocks: Blocks, metric: Metric, k: int, seed: Seed) -> np.ndarray:
         candidates = oversample(blocks, metric, self.rounds, math.ceil(self.oversampling * k), seed)
-        points = plus_plus(candidates, metric, k, seed / "recluster")
-        rules = Rules(max_iter=10, tol=1e-3)
-        return descend(LocalBlocks([candidates]), metric, points, rules).points
+        if len(candidates) <= MOST_JOINED and metric.extrapolates:
+            return join_cheapest(*cell_means(blocks, metric, candidates), metric, k)
+        points = plus_plus(weighed(blocks, metric, candidates), metric, k, seed / "recluster")
+        return shrunk(blocks, metric, points, seed)
 
 
 def oversample(blocks: Blocks, metric: Metric, rounds: int, per_round: int, seed: Seed) -> Block:
-    """Rows spread over the data, each with the weight of all the rows nearest to it."""
+    """Candidates: rows spread over the data. A candidate's cell is the rows nearest to it."""
     candidates = random_rows(blocks, 1, seed / "first")
     for number in range(rounds):
         rule = ByCost(per_round, seed=seed / number)
@@ -50,12 +54,27 @@ def oversample(blocks: Blocks, metric: Metric, rounds: int, per_round: int, seed
         if not len(drawn):
             break
         candidates = join_blocks([candidates, drawn])
-    weights = blocks.reduce(_weigh, metric, metric.centers(candidates.rows))
+    return candidates
+
+
+def weighed(blocks: Blocks, metric: Metric, candidates: Block) -> Block:
+    """The candidates, each with the weight of its cell."""
+    weights = blocks.reduce(_weigh, metric, metric.centers(candidates.rows)).values
     return candidates.reweighted(weights).take(np.flatnonzero(weights))
 
 
-def _weigh(block: Block, metric: Metric, centers: Centers) -> np.ndarray:
-    return totals(metric.label(block, centers), block.row_weights(), len(centers))
+def _weigh(block: Block, metric: Metric, centers: Centers) -> Totals:
+    return Totals.of(metric.label(block, centers), block.weights, len(centers))
+
+
+def cell_means(blocks: Blocks, metric: Metric, candidates: Block) -> tuple[Rows, np.ndarray]:
+    """The mean and the weight of each cell. A mean is free of the noise that a single row has."""
+    sums = blocks.reduce(_sum_cells, metric, metric.centers(candidates.rows))
+    return sums.mean_rows(), sums.weights.values
+
+
+def _sum_cells(block: Block, metric: Metric, centers: Centers) -> Sums:
+    return sum_by_label(block.rows, block.weights, metric.label(block, centers), len(centers))
 
 
 @dataclass(frozen=True)
@@ -63,4 +82,6 @@ class RandomSeeding(Seeding):
     """Distinct rows, drawn in proportion to their weight."""
 
     def _choose(self, blocks: Blocks, metric: Metric, k: int, seed: Seed) -> np.ndarray:
-        return distinct_points(random_rows(blocks, 2 * k, seed))[:k]
+        return shrunk(
+            blocks, metric, distinct_points(random_rows(blocks, 2 * k, seed).rows)[:k], seed
+        )

@@ -8,9 +8,10 @@ import numpy as np
 
 from daskmeans.algorithms.descend import measure
 from daskmeans.algorithms.picking import random_rows
+from daskmeans.algorithms.placing import shrunk
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding.base import Seeding
-from daskmeans.algorithms.seeding.parallel import oversample
+from daskmeans.algorithms.seeding.parallel import cell_means, oversample, weighed
 from daskmeans.algorithms.seeding.plus_plus import plus_plus
 from daskmeans.algorithms.ward import join_cheapest
 from daskmeans.blocks.block import Block, Blocks
@@ -18,10 +19,12 @@ from daskmeans.errors import check_choice, check_integer
 from daskmeans.kernels.rows import as_points
 from daskmeans.metrics import Euclidean, Metric
 
+_MOST_PER_ROUND = 2048  # Ward's method keeps a table of all pairs of four rounds' candidates
 
-def _representatives(blocks: Blocks, metric: Metric, k: int, seed: Seed) -> Block:
+
+def _candidates(blocks: Blocks, metric: Metric, k: int, seed: Seed) -> Block:
     """All rows if they are few; else enough to stand for them, rare far ones included."""
-    per_round = max(3 * k, 64)
+    per_round = max(min(3 * k, _MOST_PER_ROUND), k, 64)
     if blocks.n_rows > max(4 * per_round, 1000):
         return oversample(blocks, metric, 4, per_round, seed)
     rows = blocks.collect()
@@ -33,7 +36,8 @@ class PlusPlusSeeding(Seeding):
     """Greedy k-means++."""
 
     def _choose(self, blocks: Blocks, metric: Metric, k: int, seed: Seed) -> np.ndarray:
-        return plus_plus(_representatives(blocks, metric, k, seed), metric, k, seed / "choose")
+        candidates = weighed(blocks, metric, _candidates(blocks, metric, k, seed))
+        return shrunk(blocks, metric, plus_plus(candidates, metric, k, seed / "choose"), seed)
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,8 @@ class WardSeeding(Seeding):
     """The means of the k clusters that Ward's agglomeration leaves."""
 
     def _choose(self, blocks: Blocks, metric: Metric, k: int, seed: Seed) -> np.ndarray:
-        rows = _representatives(blocks, metric, k, seed)
-        points = join_cheapest(as_points(rows.rows), rows.row_weights(), k)
-        return metric.project(points, as_points(rows.rows[:1]).repeat(len(points), axis=0))
+        cells = cell_means(blocks, metric, _candidates(blocks, metric, k, seed))
+        return join_cheapest(*cells, metric, k)
 
 
 @dataclass(frozen=True)
@@ -74,4 +77,4 @@ class FarthestSeeding(Seeding):
             if gaps[farthest := int(gaps.argmax())] == 0:
                 break
             points.append(as_points(rows[farthest : farthest + 1]))
-        return np.concatenate(points)
+        return shrunk(blocks, metric, np.concatenate(points), seed)
