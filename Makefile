@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-long lint benchmark notebooks
+.PHONY: demo test test-long test-lowest lint benchmark notebooks
 
 demo: .venv/with-plot
 	$(BIN)/python examples/demo.py
@@ -12,6 +12,12 @@ test: .venv/with-test
 
 test-long: .venv/with-test
 	$(BIN)/pytest -q -m long
+
+# The same tests, with the lowest version of each dependency that pyproject.toml allows.
+test-lowest: .venv/with-lint
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct --editable ".[test]"
+	NUMBA_CACHE_DIR=build/lowest/numba build/lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

@@ -16,6 +16,20 @@ class InputError(ValueError):
     """The data or the settings cannot be used. The command line exits with 2."""
 
 
+class RowError(InputError):
+    """Bad input in one row. Whoever knows the row's file raises `error.at(place)` instead."""
+
+    def __init__(self, before: str, row: int, after: str) -> None:
+        super().__init__(before, row, after)
+        self.row = row
+
+    def __str__(self) -> str:
+        return str(self.at(f"row {self.row:,}"))
+
+    def at(self, place: str) -> InputError:
+        return InputError(f"{self.args[0]}{place}{self.args[2]}")
+
+
 class RunError(RuntimeError):
     """The job failed while it ran. The command line exits with 1."""
 

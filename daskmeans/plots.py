@@ -8,8 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from daskmeans.blocks.inputs import as_input
+from daskmeans.algorithms.randomness import Seed
+from daskmeans.algorithms.survey import draw_uniformly
+from daskmeans.blocks.loading import open_blocks
 from daskmeans.errors import InputError, import_extra
+from daskmeans.fitting.label import source_for
 from daskmeans.report import charts, model_charts
 
 if TYPE_CHECKING:
@@ -35,7 +38,9 @@ def clusters(
         sample_size = model_charts.sample_size(model.centers.shape[1])
     elif sample_size < 1:
         raise InputError(f"sample_size must be at least 1, got {sample_size}")
-    rows = model.match(as_input(X)).sample(sample_size, random_state)
+    with open_blocks(source_for(model, X).chunks(), persist=False) as blocks:
+        share, seed = sample_size / blocks.n_rows, Seed(0) / random_state
+        rows = blocks.sample(draw_uniformly, share, seed).collect().rows
     model_charts.clusters(ax := _axes(ax), model, rows, features)
     return ax
 

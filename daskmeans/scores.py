@@ -17,9 +17,9 @@ from daskmeans.algorithms import scores
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Blocks
 from daskmeans.blocks.loading import open_blocks
-from daskmeans.errors import InputError, check_choice, check_integer
+from daskmeans.errors import check_choice, check_integer
+from daskmeans.io.opening import as_source
 from daskmeans.metrics import METRICS, Euclidean
-from daskmeans.models.dataset import to_input
 
 __all__ = ["calinski_harabasz", "davies_bouldin", "silhouette"]
 
@@ -70,14 +70,13 @@ def silhouette(
 
 @contextmanager
 def _labelled(X: Any, labels: Any) -> Iterator[tuple[Blocks, scores.Census]]:
-    source = to_input(X)
+    source = as_source(X)
+    if source.grid:
+        labels = source.grid.for_rows(labels)
     if not is_dask_collection(labels):
         labels = _as_numbers(np.asarray(labels))
-    try:
-        chunks = source.chunks(labels)  # labels travel with their rows just as weights do
-    except InputError as error:
-        raise InputError(str(error).replace("sample_weight", "labels")) from None
-    with open_blocks(chunks, "auto") as blocks:
+    # Labels travel with their rows just as weights do.
+    with open_blocks(source.chunks(labels), "auto") as blocks:
         yield blocks, scores.census(blocks, source.columns)
 
 

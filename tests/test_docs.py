@@ -1,9 +1,13 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import ast
+import doctest
 import re
 from pathlib import Path
 
 import pytest
+
+import daskmeans
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,3 +31,24 @@ def test_links(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["KMeans", "KMedoids", "BisectingKMeans", "SplitMerge", "choose_k", "load_model", "open_data"],
+)
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = [
+        doctest.DocTestRunner().run(t)
+        for t in doctest.DocTestFinder().find(getattr(daskmeans, name))
+    ]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+def test_type_checkers_see_every_public_name():
+    nodes = ast.walk(ast.parse(Path(daskmeans.__file__).read_text("utf-8")))
+    imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and "daskmeans" in n.module]
+    assert sorted(alias.name for n in imports for alias in n.names) == daskmeans.__all__
+    assert all(hasattr(daskmeans, name) for name in daskmeans.__all__)

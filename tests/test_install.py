@@ -35,7 +35,7 @@ np.save("api.npy", daskmeans.load_model("api.npz").predict(rows).compute())
 def test_every_import_is_a_declared_dependency():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    wanted = project["dependencies"] + [r for e in ("plot", "xarray", "excel") for r in extras[e]]
+    wanted = project["dependencies"] + [r for e in ("plot", "excel") for r in extras[e]]
     declared = {re.match(r"[\w-]+", line)[0] for line in wanted} | {"distributed"}  # dask's extra
     imported = set()
     for file in (ROOT / "daskmeans").rglob("*.py"):

@@ -6,7 +6,7 @@ from daskmeans.blocks.block import Block, Blocks
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.incremental import sweep
-from daskmeans.kernels.rows import NO_WEIGHTS, is_sparse, read_only
+from daskmeans.kernels.rows import values_of
 from daskmeans.metrics.base import Metric, Tally
 from daskmeans.metrics.picks import Picks
 
@@ -22,12 +22,15 @@ def sweep_rows(
     """
     centers = metric.centers(points)
     tally = blocks.reduce(metric.summarize, centers, {})
-    means, totals, moved = tally.evidence.means(points), tally.weights.copy(), 0
+    means, totals, moved = tally.evidence.means(points), tally.weights.copy(), False
     for block in blocks.blocks:
         labels, costs = metric.assign(block, centers)
         labels[costs > metric.cap] = -1
-        weights = NO_WEIGHTS if block.weights is None else block.weights
-        moved += sweep(block.rows, weights, labels, metric.geometry == "unit", totals, means)
+        unit = metric.geometry == "unit"
+        if (
+            swept := sweep(block.rows, block.row_weights(), labels, unit, totals, means)
+        ) is not None:
+            means, moved = swept, True
     return metric.project(means, targets) if moved else targets
 
 
@@ -35,15 +38,20 @@ def sweep_borders(
     blocks: Blocks, metric: Metric, points: np.ndarray, tally: Tally
 ) -> np.ndarray | None:
     """The means after a sweep over the rows that might gain by moving; None if none does."""
-    centers, limit = metric.centers(points), _MOST_BORDER_WORK // points.size + 1
-    means, totals = np.ascontiguousarray(tally.evidence.means(points)), tally.weights.copy()
-    unit = metric.geometry == "unit"
+    row_work = blocks.reduce(_count_values) / blocks.n_rows * len(points)
+    limit = int(_MOST_BORDER_WORK / max(row_work, 1)) + 1
+    centers, unit = metric.centers(points), metric.geometry == "unit"
+    means, totals = tally.evidence.means(points), tally.weights.copy()
     masses = totals * np.linalg.norm(means, axis=1) if unit else totals
     border = blocks.reduce(_border_rows, metric, centers, masses, limit).block
-    rows = read_only(border.rows.toarray()) if is_sparse(border.rows) else border.rows
-    weights = NO_WEIGHTS if border.weights is None else border.weights
-    moved = sweep(rows, weights, centers.nearest(rows), unit, totals, means)
-    return metric.project(means, points) if moved else None
+    swept = sweep(
+        border.rows, border.row_weights(), centers.nearest(border.rows), unit, totals, means
+    )
+    return None if swept is None else metric.project(swept, points)
+
+
+def _count_values(block: Block) -> int:
+    return len(values_of(block.rows))
 
 
 def _border_rows(
@@ -53,8 +61,9 @@ def _border_rows(
         labels, gaps, seconds = centers.two_nearest(block.rows, memo)
     own, weights = totals[labels], block.row_weights()
     with np.errstate(all="ignore"):
-        # Supposing that the second cluster is half as heavy as the row's own.
-        ratios = seconds * own / (own + 2 * weights) * (own - weights) / (gaps * own)
+        # Supposing that the second cluster is half as heavy as the row's own, or as a usual one.
+        other = np.minimum(own, np.median(totals)) / 2
+        ratios = seconds * other / (other + weights) * (own - weights) / (gaps * own)
     return Picks.of(
         block, np.where((ratios < 1) & (metric.costs(gaps) <= metric.cap), ratios, np.inf), limit
     )

@@ -1,4 +1,4 @@
-"""k-medoids: a swap search on the summary, whose result the descent then tests on all rows.
+"""k-medoids: a swap search on the coreset, whose result the descent then tests on all rows.
 
 Swaps follow FasterPAM (Schubert and Rousseeuw, 2021). Pricing them on a weighted sample, with no
 distance matrix, follows OneBatchPAM (de Mathelin and others, 2025).
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskmeans.algorithms.descend import Descent, Rules, costs_of, descend
-from daskmeans.algorithms.fit import MOMENTUM, Extras, KMeansPlan, Start
+from daskmeans.algorithms.kmeans import MOMENTUM, Findings, KMeansPlan, Start
 from daskmeans.algorithms.picking import thinned
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding import Seeding
@@ -50,12 +50,12 @@ class MedoidsPlan(KMeansPlan):
     def start(self, blocks: Blocks, seed: Seed) -> Start:
         return Start(nearest_rows(blocks, self.metric, self.seeds(blocks, seed)))
 
-    def search(self, summary: Blocks, for_seeding: Blocks, seed: Seed) -> Start:
-        pair = summary.nbytes / summary.n_rows / 8 + 24
+    def search(self, coreset: Blocks, for_seeding: Blocks, seed: Seed) -> Start:
+        pair = coreset.nbytes / coreset.n_rows / 8 + 24
         if callable(self.metric.distance):
-            summary = for_seeding = LocalBlocks([thinned(summary, max(500, 20 * self.k), seed)])
+            coreset = for_seeding = LocalBlocks([thinned(coreset, max(500, 20 * self.k), seed)])
             pair = _FUNCTION_CALL
-        rows = (summary if summary.fits_one_process else for_seeding).collect()
+        rows = (coreset if coreset.fits_one_process else for_seeding).collect()
         rows = rows.take(np.flatnonzero(rows.row_weights()))
         allowed = max(int(_WORK / (len(rows) * pair)), 8 * self.k, BATCH)  # candidates
         # Both methods can end in a local optimum. Where they are cheap, start again a few times.
@@ -72,13 +72,13 @@ class MedoidsPlan(KMeansPlan):
         # A sample's medoids are rough, because few of its rows lie near the middle of a cluster.
         free = METRICS[self.metric.distance](self.metric.trim)
         middles = descend(LocalBlocks([rows]), free, points, Rules(50, tol=1e-4, momentum=MOMENTUM))
-        return Start(points, {"middles": middles.points})
+        return Start(points, middles=middles.points)
 
     def arrive(self, blocks: Blocks, start: Start) -> Start:
         """The sample's medoids, or the rows nearest to the middles if those cost less."""
-        if not start.extras:
+        if start.middles is None:
             return start
-        picks = blocks.reduce(_most_central, self.metric.centers(start.extras["middles"]))
+        picks = blocks.reduce(_most_central, self.metric.centers(start.middles))
         central = start.points.copy()
         central[picks.groups] = as_points(picks.block.rows)
         costs = costs_of(
@@ -100,8 +100,8 @@ class MedoidsPlan(KMeansPlan):
 
     def describe(
         self, blocks: Blocks, descent: Descent, start: Start, former: np.ndarray
-    ) -> Extras:
-        return {"medoid_indices": row_numbers_of(blocks, descent.points)}
+    ) -> Findings:
+        return Findings(medoid_indices=row_numbers_of(blocks, descent.points))
 
 
 def nearest_rows(blocks: Blocks, metric: Metric, points: np.ndarray) -> np.ndarray:

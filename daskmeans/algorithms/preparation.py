@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskmeans.algorithms.survey import Names, Survey, complete_rows, find_flaws
+from daskmeans.algorithms.survey import Names, Survey, find_flaws, without_skipped
 from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
 from daskmeans.kernels.columns import normalize, rescale
@@ -67,10 +67,10 @@ def prepare(block: Block, preparation: Preparation) -> Block:
     flaws, absent = find_flaws(block, preparation.missing)
     flaws.check(preparation.names)
     if len(absent):
-        if preparation.missing == "drop":
-            block = block.take(complete_rows(block.rows, absent))
-        else:
+        block = without_skipped(block, absent, preparation.missing)
+        if preparation.missing == "mean":
             values = values_of(block.rows).copy()
+            absent = np.flatnonzero(np.isnan(values))
             values[absent] = preparation.means[locate_values(block.rows, absent)[1]]
             block = Block(
                 with_values(block.rows, values), block.weights, block.start, block.numbers

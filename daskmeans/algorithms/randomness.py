@@ -16,7 +16,7 @@ class Seed:
     key: int
 
     def __truediv__(self, stage: str | int) -> Seed:
-        """An independent seed for one stage of the work: `seed / "summary"`."""
+        """An independent seed for one stage of the work: `seed / "coreset"`."""
         digest = hashlib.blake2b(f"{self.key}/{stage}".encode(), digest_size=8).digest()
         return Seed(int.from_bytes(digest))
 

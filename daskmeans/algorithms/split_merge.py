@@ -33,6 +33,7 @@ _SMALL_ROWS = 20_000
 # The search's share of arithmetic, in multiply-adds, as if no row were ever pruned.
 _WORK, _WORK_IF_SMALL, _MOST_WORK = 2e9, 1.2e10, 2e12
 _RANKING_WORK = 20  # of a row and a centre, which with few features is most of a large pass
+_PASSES_FOR_NOISE = 70  # more, where finer tolerances make each try take longer
 _PASSES_OF_A_TRY = 10  # about
 
 
@@ -40,14 +41,22 @@ _PASSES_OF_A_TRY = 10  # about
 class SplitMerge:
     """The strategies of the search.
 
-    split: where centres are added. "sse": in the clusters with most error. "spread": in those with
-        most error for their weight. "farthest": towards the farthest rows. "random": towards rows
-        drawn in proportion to their error.
-    merge: which are removed. "disperse": those whose rows lose least by going to their second
-        nearest centre. "closest": the closest two are joined. "least-sse": the two whose union
-        adds least squared error are joined.
-    patience: the number of failed tries that ends the search. By default it is chosen from the
-        size of the problem, and the search also ends when its share of arithmetic is spent.
+    Parameters
+    ----------
+    split : {"sse", "spread", "farthest", "random"}, default="sse"
+        Where centres are added: in the clusters with most error, in those with most error for
+        their weight, towards the farthest rows, or towards rows drawn in proportion to their error.
+    merge : {"disperse", "closest", "least-sse"}, default="disperse"
+        Which are removed: those whose rows lose least by going to their second nearest centre, one
+        of the closest two, or one of the two whose union adds least squared error.
+    patience : int, default=None
+        The number of failed tries that ends the search. By default it is chosen from the size of
+        the problem, and the search also ends when its share of arithmetic is spent.
+
+    Examples
+    --------
+    >>> from daskmeans import KMeans
+    >>> quick = KMeans(32, refine=SplitMerge(patience=0), max_iter=0)
     """
 
     split: str = "sse"
@@ -75,6 +84,7 @@ class SplitMerge:
         share = min(max(4 * (one_cluster.cost - best.cost) / (best.cost or 1), 0.01), 1)
         settle = replace(settle, tol=_SETTLING_TOL * share)
         grow = replace(settle, max_iter=10, tol=_GROWING_TOL * share)
+        wanted = min(wanted + _PASSES_FOR_NOISE * (1 - share), most)
 
         passes, gained = 0, 2 * k <= MOST_JOINED
         while gained and passes < most and best.cost > 0:

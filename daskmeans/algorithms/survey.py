@@ -10,24 +10,22 @@ import numpy as np
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Block, Blocks, join_blocks
 from daskmeans.blocks.loading import checksum_of
-from daskmeans.errors import InputError
+from daskmeans.errors import InputError, RowError
 from daskmeans.kernels.columns import Moments, column_moments, largest_magnitude
-from daskmeans.kernels.rows import Rows, is_sparse, locate_values, values_of, with_values
+from daskmeans.kernels.rows import is_sparse, locate_values, values_of, with_values
 
 LARGEST_VALUE = 1e140  # squares, and sums of very many of them, must stay finite in float64
 
 Names = Sequence[str] | Sequence[int] | None  # of the features, or their positions in a matrix
 
 _MESSAGES = {
-    "infinite": "{column} has {count} infinite {values} (first at row {row}); "
-    "remove or replace them",
-    "huge": "{column} has {count} {values} beyond ±1e140 (first at row {row}); rescale the data",
-    "unusable": "{column} has {count} missing {values} (NaN, first at row {row}); "
-    "label those rows -1",
-    "raise": "{column} has {count} missing {values} (NaN, first at row {row}); "
+    "infinite": "{column} has {count} infinite {values} (first at {row}); remove or replace them",
+    "huge": "{column} has {count} {values} beyond ±1e140 (first at {row}); rescale the data",
+    "unusable": "{column} has {count} missing {values} (NaN, first at {row}); label those rows -1",
+    "raise": "{column} has {count} missing {values} (NaN, first at {row}); "
     'use missing="drop" or missing="mean"',
     "weight": "the weights have {count} {values} that are negative, missing or infinite "
-    "(first at row {row})",
+    "(first at {row})",
 }
 
 
@@ -60,14 +58,13 @@ class Flaws:
     def check(self, columns: Names) -> None:
         if self.found:
             (kind, position), (count, row) = min(self.found.items(), key=lambda item: item[1][1])
-            raise InputError(
-                _MESSAGES[kind].format(
-                    column=column_name(position, columns),
-                    count=f"{count:,}",
-                    values="value" if count == 1 else "values",
-                    row=f"{row:,}",
-                )
-            )
+            words = {
+                "column": column_name(position, columns),
+                "count": f"{count:,}",
+                "values": "value" if count == 1 else "values",
+            }
+            before, after = (half.format(**words) for half in _MESSAGES[kind].split("{row}"))
+            raise RowError(before, row, after)
 
 
 def column_name(position: int, columns: Names) -> str:
@@ -99,11 +96,14 @@ def weight_flaws(block: Block) -> Flaws:
     return Flaws.of(Block(block.weights[:, None], start=block.start), {"weight": bad})
 
 
-def complete_rows(rows: Rows, absent: np.ndarray) -> np.ndarray:
-    """The positions of the rows that have none of the missing values `absent`."""
-    complete = np.ones(rows.shape[0], bool)
-    complete[locate_values(rows, absent)[0]] = False
-    return np.flatnonzero(complete)
+def without_skipped(block: Block, absent: np.ndarray, missing: str) -> Block:
+    """The block less the rows that the missing values `absent` make the rule `missing` skip.
+
+    A row with no value at all is skipped even under "mean": nothing in it could choose a cluster.
+    """
+    counts = np.bincount(locate_values(block.rows, absent)[0], minlength=len(block))
+    kept = counts < (1 if missing == "drop" else block.rows.shape[1])
+    return block if kept.all() else block.take(np.flatnonzero(kept))
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Survey:
     def check_usable(self, plan: SurveyPlan, columns: Names) -> None:
         if self.n_usable == 0:
             cause = "has a weight of zero"
-            cause += " or a missing value" if self.n_missing and plan.missing == "drop" else ""
+            cause += " or a missing value" if self.n_missing else ""
             cause += " or is all zeros, and so has no direction" if plan.drop_zero_rows else ""
             raise InputError(f"there is nothing to cluster: every row {cause}")
         if not self.moments.weights.all():
@@ -182,8 +182,7 @@ def _survey_block(block: Block, plan: SurveyPlan) -> Survey:
     if not (largest < LARGEST_VALUE and np.isfinite(moments.squares).all()):
         value_flaws, absent = find_flaws(block, plan.missing)
         flaws += value_flaws
-        if plan.missing == "drop":
-            block = block.take(complete_rows(block.rows, absent))
+        block = without_skipped(block, absent, plan.missing)
         moments = column_moments(block.rows, block.weights, gaps=plan.missing == "mean")
     n_usable = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
     drawn = (draw_uniformly(block, plan.sample_share, plan.seed),) if plan.sample_share else ()

@@ -1,4 +1,4 @@
-"""Centres and costs for many values of k, from one summary and one pass over all rows."""
+"""Centres and costs for many values of k, from one coreset and one pass over all rows."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from daskmeans.algorithms import scores
 from daskmeans.algorithms.descend import Descent, Rules, descend
-from daskmeans.algorithms.fit import KMeansPlan, Samples, Start
+from daskmeans.algorithms.kmeans import KMeansPlan, Start
 from daskmeans.algorithms.picking import thinned
 from daskmeans.algorithms.randomness import Seed
+from daskmeans.algorithms.samples import Samples
 from daskmeans.algorithms.seeding.base import topped_up
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.kernels.centers import Centers
@@ -25,7 +26,7 @@ _PATIENCE = 8  # each k starts from the best of the k before, so little is left 
 @dataclass(frozen=True)
 class Candidate:
     start: Start
-    metric: Metric  # with the cap that the summary gave
+    metric: Metric  # with the cap that the coreset gave
     score: float  # by the criterion that was asked for, if it takes more than costs
 
 
@@ -44,43 +45,43 @@ class Sweep:
                 for i in range(self.n_init)
             ]
             start, last = min(tries, key=lambda pair: comparable(pair[1].cost))
-            found.append(Candidate(start, last.metric, self._score(samples.summary, last, seed)))
+            found.append(Candidate(start, last.metric, self._score(samples.coreset, last, seed)))
         return found
 
     def _fit(
         self, samples: Samples, plan: KMeansPlan, last: Descent | None, seed: Seed
     ) -> tuple[Start, Descent]:
-        summary = samples.summary
+        coreset = samples.coreset
         if plan.refine is not None and last is not None and len(last.points) > 1:
             refine = plan.refine
             if refine.patience is None:
                 refine = replace(refine, patience=_PATIENCE if samples.whole else 1)
             plan = replace(
-                plan, init=topped_up(summary, last.metric, last.points, plan.k, seed), refine=refine
+                plan, init=topped_up(coreset, last.metric, last.points, plan.k, seed), refine=refine
             )
         start = (
-            samples.adapted(plan).search(summary, samples.for_seeding, seed)
+            samples.adapted(plan).search(coreset, samples.for_seeding, seed)
             if plan.uses_samples
-            else plan.start(summary, seed)
+            else plan.start(coreset, seed)
         )
         rules = replace(
             plan.rules, max_iter=100, stop="gain", tol=Rules.tol if samples.whole else 1e-4
         )
-        descent = descend(summary, plan.metric, start.points, rules)
+        descent = descend(coreset, plan.metric, start.points, rules)
         return replace(start, points=descent.points), descent
 
-    def _score(self, summary: Blocks, descent: Descent, seed: Seed) -> float:
+    def _score(self, coreset: Blocks, descent: Descent, seed: Seed) -> float:
         metric, filled = descent.metric, descent.tally.weights > 0
         if len(descent.points) == 1 or self.criterion not in ("davies-bouldin", "silhouette"):
             return np.nan
         centers = metric.centers(descent.points)
         if self.criterion == "davies-bouldin":
             radii = (
-                summary.reduce(_distance_sums, metric, centers)[filled]
+                coreset.reduce(_distance_sums, metric, centers)[filled]
                 / descent.tally.weights[filled]
             )
             return scores.davies_bouldin(metric, descent.points[filled], radii)
-        sample = thinned(summary, _SILHOUETTE_ROWS, seed / "silhouette")
+        sample = thinned(coreset, _SILHOUETTE_ROWS, seed / "silhouette")
         labels, costs = metric.assign(sample, centers)
         kept = np.flatnonzero(costs <= metric.cap)
         return scores.silhouette(metric, sample.take(kept), labels[kept])

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import logging
-import math
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daskmeans.blocks.health import TIMEOUT_SETTING, close_quietly, wait_for_workers, watched
+from daskmeans.blocks.client import (
+    LOST,
+    TIMEOUT_SETTING,
+    ask,
+    checked_workers,
+    cluster_timeout,
+    gather,
+)
 from daskmeans.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -62,16 +70,35 @@ def connect(options: ClusterOptions, folder: str | None = None) -> Iterator[Clie
             from distributed import Client
 
             client = Client(stack.enter_context(_local_cluster(options, folder)))
-        stack.callback(close_quietly, client)
-        stack.enter_context(dask.config.set({TIMEOUT_SETTING: math.inf}))  # `watched` keeps time
-        with watched(client, options.timeout):
-            wait_for_workers(client, options.timeout)
+        stack.callback(_close_quietly, client)
+        stack.enter_context(dask.config.set({TIMEOUT_SETTING: options.timeout}))
+        try:
+            checked_workers(client, options.timeout)
+            # A task, and not a mere wait, because only that makes an adaptive cluster start one.
+            gather(client, [client.submit(int, pure=False)])
+            checked_workers(client, options.timeout)
             yield client
+        except Exception as error:  # a client that has lost its scheduler fails in many ways
+            if client.status != "running":
+                raise RunError(LOST) from error
+            raise
+
+
+def _close_quietly(client: Client) -> None:
+    # Closing releases every task. A scheduler that is gone cannot confirm it.
+    with suppress(OSError, CancelledError):
+        client.close(timeout=5)
 
 
 def require_visible(client: Client, path: str, advice: str) -> None:
     """Refuse a local path that this process sees and some worker does not."""
-    seen = client.run(os.path.exists, str(Path(path).absolute()), on_error="ignore")
+    seen = ask(
+        client,
+        cluster_timeout(),
+        partial(client.run, on_error="ignore"),
+        os.path.exists,
+        str(Path(path).absolute()),
+    )
     if blind := sorted(worker for worker, exists in seen.items() if not exists):
         raise InputError(f"the worker at {blind[0]} cannot see {path}; {advice}")
 

@@ -18,16 +18,16 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskmeans.blocks.block import Block, Blocks
-from daskmeans.blocks.execution import (
+from daskmeans.blocks.client import (
+    ask,
+    checked_workers,
     cluster_timeout,
     current_client,
-    current_scheduler,
     gather,
-    local_threads,
     workers_of,
 )
-from daskmeans.blocks.health import ask, checked_workers
 from daskmeans.blocks.local import LocalBlocks
+from daskmeans.blocks.threads import current_scheduler, local_scheduler, local_threads
 from daskmeans.errors import RunError
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class Runner:
     def __init__(self, *, here: bool = False) -> None:
         self.client = None if here else current_client()
         self.threads = local_threads()
-        self._get = current_scheduler()
+        self._get = local_scheduler() if here else current_scheduler()
         self._futures: WeakSet = WeakSet()
         if self.client is not None:  # a task would kill a worker that cannot import its function
             checked_workers(self.client, cluster_timeout())

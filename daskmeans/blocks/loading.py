@@ -12,9 +12,10 @@ import numpy as np
 from dask.task_spec import DataNode, Task
 
 from daskmeans.blocks.block import MEMO_BYTES_PER_ROW, Block, Blocks, block_bytes, recut
-from daskmeans.blocks.execution import fits_in_memory, room_in_memory, stream_here
+from daskmeans.blocks.client import fits_in_memory, room_in_memory
 from daskmeans.blocks.graph import Graph, GraphBlocks, Node, Runner, changed_input
 from daskmeans.blocks.local import LocalBlocks
+from daskmeans.blocks.threads import stream_here
 from daskmeans.errors import InputError
 from daskmeans.kernels.hashing import checksum
 from daskmeans.kernels.rows import Rows, nbytes_of, stack_rows

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from daskmeans.blocks.block import Block, Blocks, block_bytes, recut
-from daskmeans.blocks.execution import stream_here
+from daskmeans.blocks.threads import stream_here
 
 T = TypeVar("T")
 

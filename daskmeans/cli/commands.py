@@ -15,7 +15,7 @@ from daskmeans.cli.flags import Flags, flag, job_of, settings_of
 from daskmeans.errors import InputError
 
 if TYPE_CHECKING:
-    from daskmeans.jobs.job import Progress
+    from daskmeans.cli.jobs.job import Progress
 
 Action = Callable[[Flags, "Progress"], dict[str, Any]]
 
@@ -80,7 +80,7 @@ _REPORT = flag("--report", "Where to write a page of charts.", metavar="FILE.htm
     Search=groups.SEARCH,
     Columns=[*groups.FEATURES, *groups.CARRIED],
     Files=groups.FILES,
-    Where=groups.WHERE,
+    Cluster=groups.CLUSTER,
     Job=[
         CONFIG,
         flag("--checkpoint", "Save progress here, and resume from it.", metavar="DIR"),
@@ -90,9 +90,10 @@ _REPORT = flag("--report", "Where to write a page of charts.", metavar="FILE.htm
 def fit(flags: Flags, progress: Progress) -> dict[str, Any]:
     """Cluster the rows of INPUT.
 
-    INPUT is CSV, TSV, xlsx, Parquet, Zarr, .npy or a sparse .npz: files, a folder, a glob or a URL.
+    INPUT is CSV, TSV, xlsx, Parquet, Delta, Zarr, NetCDF, .npy or a sparse .npz: files, a folder,
+    a glob or a URL.
     """
-    from daskmeans.jobs.fit import fit
+    from daskmeans.cli.jobs.fit import fit
 
     return fit(
         job_of(flags),
@@ -120,14 +121,14 @@ def fit(flags: Flags, progress: Progress) -> dict[str, Any]:
         ),
     ],
     Outputs=[flag("--labels", _LABELS, metavar="PATH", required=True), groups.OUTLIER_SCORE],
-    Columns=groups.CARRIED,
+    Columns=[*groups.CHOSEN, *groups.CARRIED],
     Files=groups.FILES,
-    Where=groups.WHERE,
+    Cluster=groups.CLUSTER,
     Job=[CONFIG, *groups.JOB],
 )
 def predict(flags: Flags, progress: Progress) -> dict[str, Any]:
     """Label the rows of INPUT with a model, and measure drift."""
-    from daskmeans.jobs.predict import predict
+    from daskmeans.cli.jobs.predict import predict
 
     limit = flags["max_drift"]
     if limit is not None and not 0 <= limit < math.inf:
@@ -161,12 +162,12 @@ def predict(flags: Flags, progress: Progress) -> dict[str, Any]:
     Search=groups.SEARCH,
     Columns=[*groups.FEATURES, *groups.CARRIED],
     Files=groups.FILES,
-    Where=groups.WHERE,
+    Cluster=groups.CLUSTER,
     Job=[CONFIG, *groups.JOB],
 )
 def choose_k(flags: Flags, progress: Progress) -> dict[str, Any]:
     """Compare numbers of clusters for INPUT, and fit the best."""
-    from daskmeans.jobs.choose_k import choose_k
+    from daskmeans.cli.jobs.choose_k import choose_k
 
     return choose_k(
         job_of(flags),

@@ -45,7 +45,7 @@ def _as_typed(key: str, value: Any, param: click.Parameter) -> Any:
         return value
     if isinstance(param.type, Names) and not isinstance(value, dict):
         return [[str(name) for name in value] if isinstance(value, list) else str(value)]
-    if param.nargs == -1 and not isinstance(value, dict):
+    if (param.nargs == -1 or param.multiple) and not isinstance(value, dict):
         return [str(path) for path in (value if isinstance(value, list) else [value])]
     if isinstance(value, list | dict):
         raise click.BadParameter(f'"{key}" takes one value, not a {type(value).__name__}')

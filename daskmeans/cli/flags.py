@@ -17,7 +17,7 @@ import click
 from daskmeans.errors import InputError
 
 if TYPE_CHECKING:
-    from daskmeans.jobs.job import Job
+    from daskmeans.cli.jobs.job import Job
 
 Flags = Mapping[str, Any]
 
@@ -127,16 +127,25 @@ SEARCH = [
     flag("--on-empty", "What refills a cluster. [default: farthest]", "farthest worst-cluster"),
     switch("persist", "Keep the rows in memory. [default: if they fit]", None),
 ]
-FEATURES = [
-    _names("--columns", "The columns to cluster. [default: the numeric ones]"),
+CHOSEN = [
+    _names("--columns", "The columns to cluster. [default: the numeric ones, or the model's]"),
     _names("--exclude", "Columns not to cluster."),
+]
+FEATURES = [
+    *CHOSEN,
     _names("--categorical", "Columns to one-hot encode."),
-    _names("--variables", "The variables of an xarray store to cluster."),
-    _names("--feature-dims", "Dimensions of an xarray store that hold features, not rows."),
+    _names("--variables", "The variables of a grid, or the matrix of AnnData, to cluster."),
+    _names("--feature-dims", "Dimensions of a grid that hold features, not rows."),
 ]
 CARRIED = [
     _names("--keep", "Columns to copy to the labels, unchanged."),
     flag("--weights", "A column of row weights.", metavar="COLUMN"),
+    flag(
+        "--where",
+        'Only rows that meet this, such as "plan = pro". Repeatable.',
+        multiple=True,
+        metavar="CONDITION",
+    ),
 ]
 FILES = [
     flag("--sep", "The separator of a text file. [default: detected]"),
@@ -148,7 +157,7 @@ FILES = [
     flag("--sheet", "The sheet of a workbook."),
     STORAGE,
 ]
-WHERE = [
+CLUSTER = [
     flag("--workers", "Start a cluster on loopback. [default: threads]", _COUNT, metavar="N"),
     flag("--memory-limit", "For each of those workers, such as 2GB.", metavar="SIZE"),
     flag("--scheduler", "Join a cluster. [default: DASK_SCHEDULER_ADDRESS]", metavar="ADDRESS"),
@@ -175,10 +184,10 @@ JOB = [
 
 
 def job_of(flags: Flags) -> Job:
-    """What INPUT and the groups FEATURES, CARRIED, FILES, WHERE and JOB ask for."""
+    """What INPUT and the groups FEATURES, CARRIED, FILES, CLUSTER and JOB ask for."""
     from daskmeans.blocks.cluster import ClusterOptions
+    from daskmeans.cli.jobs.job import Job
     from daskmeans.io.source import ReadOptions
-    from daskmeans.jobs.job import Job
 
     reading = _given(flags, ReadOptions)
     if reading.get("sep") == r"\t":  # a shell makes a real tab hard to type

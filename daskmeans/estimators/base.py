@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,22 +16,18 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from daskmeans.blocks.inputs import Input, MemoryInput, relabelled
 from daskmeans.errors import InputError
-from daskmeans.kernels.rows import Rows, read_only
-from daskmeans.models.batches import fold_in, total_cost
-from daskmeans.models.dataset import to_input
+from daskmeans.fitting.fit import fit
+from daskmeans.fitting.label import Labeller, source_for, total_cost
+from daskmeans.fitting.partial_fit import fold_in
+from daskmeans.fitting.restarts import Snapshot
+from daskmeans.io.arrays.values import relabelled
+from daskmeans.io.opening import as_source
+from daskmeans.io.schema import Schema, are_numbered
+from daskmeans.io.source import Source
+from daskmeans.kernels.rows import read_only
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings, as_centers, in_order_of
-from daskmeans.models.training import Snapshot, train
-
-
-@dataclass(frozen=True)
-class _OutlierScores:
-    model: Model
-
-    def __call__(self, rows: Rows, start: int) -> np.ndarray:
-        return self.model.label(rows, start).outlier_score
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -42,7 +37,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     missing: str
 
     @property
-    def _labeller(self) -> Model:
+    def _current(self) -> Model:
         """The model under the present rule for missing values, which needs no new fit."""
         model = self.model_
         return model if self.missing == model.settings.missing else model.with_missing(self.missing)
@@ -50,34 +45,53 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     def transform(self, X: Any) -> Any:
         return self._distances(self._matched(X))
 
-    def _distances(self, source: Input) -> Any:
+    def _distances(self, source: Source) -> Any:
         dtype = np.float32 if source.dtype == np.float32 else np.float64
         return source.map_rows(
-            self._labeller.distances, dtype, self.get_feature_names_out().tolist()
+            Labeller.of(self._current).distances, dtype, self.get_feature_names_out().tolist()
         )
 
-    def _matched(self, X: Any) -> Input:
+    def _matched(self, X: Any) -> Source:
         check_is_fitted(self)
-        return self.model_.match(to_input(X), type(self).__name__)
+        return source_for(self.model_, X, type(self).__name__)
 
 
 class _StaysLazy:
     """Not a scikit-learn class, so that these two are not wrapped."""
 
     def transform(self: Any, X: Any) -> Any:
-        """The distance from each row to each centre."""
+        """Measure the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array, table or grid
+            Its features are found by name, where it and the model have names.
+
+        Returns
+        -------
+        distances : array of shape (n_samples, n_clusters)
+            Lazy if `X` is.
+        """
         source = self._matched(X)
         return self._distances(source) if source.lazy else _Transformer.transform(self, X)
 
     def fit_transform(
         self: Any, X: Any, y: Any = None, sample_weight: Any = None, **more: Any
     ) -> Any:
+        """Call `fit`, and then `transform`."""
         return self.fit(X, sample_weight=sample_weight, **more).transform(X)
 
 
 class Clusterer(_StaysLazy, _Transformer):
     algorithm: ClassVar[str]
     init: Any
+    labels_: Any
+    inertia_: float
+    cluster_sizes_: np.ndarray
+    n_iter_: int
+    converged_: bool
+    n_features_in_: int
+    feature_names_in_: np.ndarray
 
     def fit(
         self,
@@ -88,45 +102,103 @@ class Clusterer(_StaysLazy, _Transformer):
         callback: Callable[[Snapshot], bool | None] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Cluster the rows of `X`. `y` is there for pipelines, and is not used.
+        """Cluster the rows of `X`.
 
-        `callback` gets a snapshot after each pass and stops the fit by returning True. With a
-        `checkpoint` folder, a fit that was killed goes on from its last pass.
+        Parameters
+        ----------
+        X : array, table or grid
+            NumPy, SciPy, Dask, Zarr, pandas, Polars, Arrow or xarray.
+        y : ignored
+        sample_weight : array of shape (n_samples,), default=None
+        callback : callable, default=None
+            Gets a `Snapshot` after each pass, and stops the fit by returning True.
+        checkpoint : str or path, default=None
+            A folder from which a fit that was killed goes on.
+
+        Returns
+        -------
+        self : the fitted estimator
         """
-        source = to_input(X)
-        model, labels = train(
-            source,
-            self._settings(),
-            weights=sample_weight,
-            callback=callback,
-            checkpoint=checkpoint,
-            with_labels=isinstance(source, MemoryInput),
+        settings = self._settings()
+        previous = settings.init
+        source = source_for(previous, X) if isinstance(previous, Model) else as_source(X)
+        model, labels = fit(
+            source, settings, weights=sample_weight, callback=callback, checkpoint=checkpoint
         )
         return self._adopt(model, source, labels)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fold a batch into the model by the clusters' weights. The first is fitted in full."""
+        """Fold a batch into the model by the clusters' weights. The first is fitted in full.
+
+        Parameters
+        ----------
+        X : array, table or grid
+            Its features are found by name, where it and the model have names.
+        y : ignored
+        sample_weight : array of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : the fitted estimator
+        """
         if not hasattr(self, "model_"):
             return self.fit(X, sample_weight=sample_weight)
         source = self._matched(X)
         return self._adopt(fold_in(self.model_, self._settings(), source, sample_weight), source)
 
     def predict(self, X: Any) -> Any:
-        """Each row's cluster; -1 for a row that is skipped or trimmed."""
-        return self._matched(X).map_rows(self._labeller.predict, np.int32, "cluster")
+        """Find each row's nearest centre.
+
+        Parameters
+        ----------
+        X : array, table or grid
+            Its features are found by name, where it and the model have names.
+
+        Returns
+        -------
+        labels : array of shape (n_samples,)
+            -1 for a row that is skipped or trimmed. Lazy if `X` is.
+        """
+        return self._matched(X).map_rows(Labeller.of(self._current).predict, np.int32, "cluster")
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
+        """Call `fit`, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight, **more).labels_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the cost of `X`, so that more is better. It is without the `trim` share."""
+        """Measure how well the centres fit `X`.
+
+        Parameters
+        ----------
+        X : array, table or grid
+            Its features are found by name, where it and the model have names.
+        y : ignored
+        sample_weight : array of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+            Minus the cost of all rows but the `trim` share, so that more is better.
+        """
         source = self._matched(X)
-        return -total_cost(self._labeller, source, sample_weight)
+        return -total_cost(self._current, source, sample_weight)
 
     def outlier_score(self, X: Any) -> Any:
-        """Each row's distance to its nearest centre, over that cluster's usual distance."""
+        """Measure how unusual each row is.
+
+        Parameters
+        ----------
+        X : array, table or grid
+            Its features are found by name, where it and the model have names.
+
+        Returns
+        -------
+        scores : array of shape (n_samples,)
+            The distance to the nearest centre, divided by the distance of a row that has that
+            cluster's mean cost. Lazy if `X` is.
+        """
         return self._matched(X).map_rows(
-            _OutlierScores(self._labeller), np.float64, "outlier_score"
+            Labeller.of(self._current).outlier_scores, np.float64, "outlier_score"
         )
 
     def top_features(self, n: int = 10, names: Any = None) -> list[list[str]]:
@@ -151,7 +223,7 @@ class Clusterer(_StaysLazy, _Transformer):
             parameters["init"] = getattr(self.init, "model_", centers)
         return Settings(algorithm=self.algorithm, **parameters)
 
-    def _adopt(self, model: Model, source: Input | None, labels: np.ndarray | None = None) -> Self:
+    def _adopt(self, model: Model, source: Source | None, labels: Any = None) -> Self:
         for name in ("feature_names_in_", "labels_"):
             self.__dict__.pop(name, None)
         self.model_ = model
@@ -160,11 +232,12 @@ class Clusterer(_StaysLazy, _Transformer):
         self.n_iter_ = model.n_iter
         self.converged_ = model.converged
         self._n_features_out, self.n_features_in_ = model.centers.shape
-        self.schema_ = model.reading_schema
-        if model.columns is not None:
+        if model.columns is not None and not are_numbered(model.columns):
             self.feature_names_in_ = np.array(model.columns, object)
         self._lazy_labels = source is not None and source.lazy
         if source is not None:
+            if labels is not None and source.grid:
+                labels = source.grid.as_map(labels, "cluster")
             self.labels_ = self.predict(source) if labels is None else labels
         return self
 
@@ -182,6 +255,12 @@ class Clusterer(_StaysLazy, _Transformer):
         self.cluster_sizes_ = self.model_.sizes.copy()
         if hasattr(self, "labels_"):
             self.labels_ = relabelled(self.labels_, np.append(numbers, np.int32(-1)))
+
+    @property
+    def schema_(self) -> Schema:
+        """What `open_data(path, model=self)` finds the features by."""
+        check_is_fitted(self)
+        return self.model_.schema
 
     @property
     def history_(self) -> pd.DataFrame:

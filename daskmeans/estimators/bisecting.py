@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from daskmeans.algorithms.bisect import groups_at
-from daskmeans.blocks.inputs import relabelled
 from daskmeans.errors import InputError, check_integer
 from daskmeans.estimators.base import Clusterer
+from daskmeans.io.arrays.values import relabelled
 
 
 class BisectingKMeans(Clusterer):
@@ -17,13 +16,19 @@ class BisectingKMeans(Clusterer):
 
     Parameters
     ----------
-    split
+    split : {"sse", "size", "both"}, default="sse"
         Which cluster is split next: that with the most error ("sse"), the most weight ("size"), or
         the largest product of the two ("both").
-    init
+    init : str, seeding, array or estimator, default="k-means||"
         The seeding of each split, or a fitted `BisectingKMeans`, whose tree and ids are kept.
 
     The other parameters, the methods and the attributes are those of `KMeans`.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [0, 2], [9, 0], [9, 1]]
+    >>> BisectingKMeans(3, random_state=0).fit(X).cut(2).tolist()
+    [0, 0, 0, 1, 1]
     """
 
     algorithm = "bisecting"
@@ -70,9 +75,8 @@ class BisectingKMeans(Clusterer):
         The root's parent is -1, as is the cluster of a node that was split.
         """
         check_is_fitted(self)
-        names = ("parent", "cluster", "size", "cost")
-        table = pd.DataFrame({name: self.model_.extras[f"tree_{name}"] for name in names})
-        return table.rename_axis("node")
+        assert self.model_.tree is not None
+        return pd.DataFrame(self.model_.tree._asdict()).rename_axis("node")
 
     def cut(self, k: int, X: Any = None) -> Any:
         """Labels for the `k` clusters that the first splits made, for `X` or the fitted rows.
@@ -84,5 +88,6 @@ class BisectingKMeans(Clusterer):
         if X is None and not hasattr(self, "labels_"):
             raise InputError("this model no longer has its fitted rows; pass them as cut(k, X)")
         labels = self.labels_ if X is None else self.predict(X)
-        groups = np.append(groups_at(self.model_.extras, k), np.int32(-1))  # -1 stays -1
+        assert self.model_.tree is not None
+        groups = np.append(self.model_.tree.groups_at(k), np.int32(-1))  # -1 stays -1
         return relabelled(labels, groups)

@@ -10,14 +10,16 @@ import pandas as pd
 
 from daskmeans.errors import InputError, import_extra
 from daskmeans.estimators.loading import as_estimator
-from daskmeans.models.choosing import choose, require_seeding
-from daskmeans.models.dataset import to_input
+from daskmeans.fitting.choose_k import choose, require_seeding
+from daskmeans.io.opening import as_source
 from daskmeans.models.settings import Settings
 from daskmeans.report import charts
 
 
 @dataclass(frozen=True)
 class KChoice:
+    """What `choose_k` found."""
+
     best_k: int
     stands_out: bool  # whether the cost has an elbow at `best_k`
     criterion: str
@@ -40,17 +42,38 @@ def choose_k(
     sample_weight: Any = None,
     **parameters: Any,
 ) -> KChoice:
-    """Fit each k in `ks` on one summary of `X`, and the best by `criterion` on all rows.
+    """Fit each k in `ks` on one coreset of `X`, and the best by `criterion` on all rows.
 
-    `criterion` is "calinski-harabasz", "elbow", "silhouette" or "davies-bouldin". `parameters` are
-    those of the estimators, with `algorithm` for "kmedoids" or "bisecting". There is a warning if
-    no k stands out.
+    There is a warning if no k stands out.
+
+    Parameters
+    ----------
+    X : array, table or grid
+        Any input that the estimators take.
+    ks : iterable of int, default=range(2, 21)
+    criterion : str, default="calinski-harabasz"
+        Or "elbow", "silhouette" or "davies-bouldin".
+    sample_weight : array of shape (n_samples,), default=None
+    **parameters
+        Those of the estimators, and `algorithm="kmedoids"` or `"bisecting"`.
+
+    Returns
+    -------
+    choice : KChoice
+        Has `best_k`, a `table` with a row for each k, and the `model` of the best.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, _ = make_blobs(300, 5, centers=4, random_state=0)
+    >>> choose_k(X, range(2, 8), random_state=0).best_k
+    4
     """
     known = {each.name for each in fields(Settings)} - {"n_clusters"}
     if unknown := sorted(parameters.keys() - known):
         raise InputError(f"choose_k has no parameter {unknown[0]}")
     require_seeding(parameters)
-    source = to_input(X)
+    source = as_source(X)
     choice = choose(source, ks, criterion, Settings(**parameters), weights=sample_weight)
     table, model = pd.DataFrame(choice.table), as_estimator(choice.model, source)
     return KChoice(choice.best_k, choice.stands_out, criterion, table, model)

@@ -10,44 +10,69 @@ class KMeans(Clusterer):
 
     Parameters
     ----------
-    n_clusters
+    n_clusters : int, default=8
         The number of clusters.
-    metric
+    metric : {"euclidean", "cosine", "manhattan"}, default="euclidean"
         "euclidean", "cosine" (unit centres, cost 1 - cos) or "manhattan" (k-medians).
-    init
+    init : str, seeding, array or estimator, default="k-means||"
         "k-means||", "k-means++", "farthest", "hierarchical", "random", a `ParallelSeeding`, a
         `FarthestSeeding`, an array of centres, or a fitted model, whose ids and scaling are kept.
-    n_init
+    n_init : int, default=1
         Whole restarts; the lowest cost wins.
-    refine
+    refine : "auto", bool or SplitMerge, default="auto"
         The split and merge search: "auto" (on, unless the centres are given), True, a
         `SplitMerge`, or False for textbook Lloyd.
-    update
+    update : {"batch", "incremental"}, default="batch"
         "batch", or "incremental": both centres move as soon as a row changes cluster.
-    max_iter
+    max_iter : int, default=300
         The most passes of the descent over all rows.
-    stop, tol
+    stop : {"gain", "shift", "moved"}, default="gain"
         "gain": stop when a pass gains under `tol` of the cost. "shift": when the centres' squared
         steps add up to under `tol` of the mean variance. "moved": when under that share of the
-        rows changed cluster. With `tol=0`, when no row moves.
-    on_empty
+        rows changed cluster.
+    tol : float, default=1e-5
+        With 0, the fit goes on until no row moves.
+    on_empty : {"farthest", "worst-cluster"}, default="farthest"
         An empty cluster takes the "farthest" row, or the farthest of the "worst-cluster".
-    trim
+    trim : float, default=0.0
         This share of the rows, the farthest, moves no centre and is labelled -1.
-    standardize
+    standardize : bool, default=False
         Scale by the fitted mean and deviation. Centres stay in the input's units.
-    missing
+    missing : {"raise", "drop", "mean"}, default="raise"
         For a row with NaN: "raise", "drop" (labelled -1) or fill in the "mean".
-    persist
+    persist : "auto" or bool, default="auto"
         True keeps the rows in memory, False reads them anew for each pass, "auto" decides by size.
-    random_state
+    random_state : int, Generator or RandomState, default=None
         The same seed and input give the same labels, for any workers and any chunking.
 
     Attributes
     ----------
-    cluster_centers_, labels_, inertia_, cluster_sizes_, n_iter_, converged_, history_,
-    n_features_in_, feature_names_in_
-        `labels_` is lazy if the input was.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        In the input's units. It is read-only, but a new array can be assigned.
+    labels_ : array of shape (n_samples,)
+        Each row's cluster, or -1 if it was skipped or trimmed. It is lazy if the input was.
+    inertia_ : float
+        The sum of the rows' costs.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        The number of rows in each cluster. New clusters are numbered by falling size.
+    n_iter_ : int
+        The passes that were made over all rows.
+    converged_ : bool
+        Whether `stop` ended them.
+    history_ : DataFrame
+        A row for each pass.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the features have names.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [0, 2], [9, 0], [9, 1]]
+    >>> model = KMeans(2, random_state=0).fit(X)
+    >>> model.cluster_centers_.tolist()
+    [[0.0, 1.0], [9.0, 0.5]]
+    >>> model.predict([[8, 3]]).tolist()
+    [1]
     """
 
     algorithm = "kmeans"

@@ -13,13 +13,19 @@ class KMedoids(Clusterer):
 
     Parameters
     ----------
-    metric
+    metric : str or callable, default="euclidean"
         "euclidean", "manhattan", "cosine", or a function of two rows.
-    method
-        "swap" exchanges medoids for other rows on a summary before it alternates. "alternate"
+    method : {"swap", "alternate"}, default="swap"
+        "swap" exchanges medoids for other rows on a coreset before it alternates. "alternate"
         only picks each cluster's best member in turn.
 
     The other parameters, the methods and the attributes are those of `KMeans`.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [0, 2], [9, 0], [9, 1]]
+    >>> KMedoids(2, random_state=0).fit(X).cluster_centers_[0].tolist()
+    [0.0, 1.0]
     """
 
     algorithm = "kmedoids"
@@ -61,4 +67,4 @@ class KMedoids(Clusterer):
     def medoid_indices_(self) -> np.ndarray:
         """Each medoid's position in the input, from 0."""
         check_is_fitted(self)
-        return self.model_.extras["medoid_indices"].copy()
+        return np.array(self.model_.medoid_indices)

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import logging
+import os
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any
-from uuid import uuid4
-
-import numpy as np
+from typing import Any
 
 from daskmeans.errors import InputError
-from daskmeans.io.opening import PathLike, open_source
-from daskmeans.io.source import Part, ReadOptions, Source
-
-if TYPE_CHECKING:
-    import pandas as pd
+from daskmeans.io.arrays.dask_arrays import ArraySource, stacked_rows, stacked_weights
+from daskmeans.io.opening import open_object, open_source
+from daskmeans.io.options import with_lists
+from daskmeans.io.schema import Schema
+from daskmeans.io.source import PartsSource, ReadOptions, Source
 
 _log = logging.getLogger("daskmeans")
 
 
 def open_data(
-    path: PathLike | Sequence[PathLike],
+    path: Any,
     *,
     columns: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     keep: Sequence[str] = (),
     weights: str | None = None,
     categorical: Sequence[str] = (),
+    where: Sequence[str] = (),
     variables: Sequence[str] | None = None,
     feature_dims: Sequence[str] = (),
     sep: str | None = None,
@@ -44,36 +42,50 @@ def open_data(
     """Open a data set for `fit` or `predict` without loading it.
 
     Text and Excel files are parsed now, once, into a temporary folder that lasts as long as the
-    result does, or until exit if a cluster is in use. The columns that are left out are logged,
-    with the reasons, at level INFO.
+    result does, or until exit if a cluster is in use. Numbers that are left out on a guess give a
+    warning, and all columns that are left out are logged, with the reasons, at level INFO.
 
     Parameters
     ----------
-    path
-        A file, folder, glob or URL, or a list of them: CSV, TSV, Excel, Parquet, Zarr, .npy or a
-        sparse .npz.
-    columns
-        The features, in this order. By default, every numeric column but a row id.
-    exclude
+    path : str, path, list of those, table or grid
+        A file, folder, glob or URL of CSV, TSV, Excel, Parquet, Delta, Zarr, NetCDF, .npy or a
+        sparse .npz. Or a pandas, Dask, Polars or Arrow table, or an xarray Dataset or DataArray.
+    columns : list of str, default=None
+        The features, in this order. By default, every numeric column but ids and counters.
+    exclude : list of str, default=()
         Columns to leave out.
-    keep
-        Columns that become the index, and so reach the labels. By default the index counts rows.
-    weights
-        A column of weights. The result is then a pair, `(X, sample_weight)`.
-    categorical
+    keep : list of str, default=()
+        Columns that become the index, and so reach the labels. By default the index is each row's
+        position or, for a pandas or Dask table, its own index.
+    weights : str, default=None
+        A column or variable of weights. The result is then a pair, `(X, sample_weight)`.
+    categorical : list of str, default=()
         Columns to encode with one 0/1 feature for each level.
-    variables, feature_dims
-        For an xarray store: the variables to read, and the dimensions that lie within a row.
-    sep, decimal, encoding, no_header, skip_rows, na_values, sheet
+    where : list of str, default=()
+        Conditions that a table's rows must all meet, such as `"date >= 2013-10-03"`.
+    variables, feature_dims : list of str, default=None and ()
+        For a grid: the variables to read, and the dimensions that lie within a row.
+    sep, decimal, encoding, no_header, skip_rows, sheet
         For text and Excel files, where what is found from the file is wrong or in doubt.
-    storage_options
+    na_values : list of str or float, default=()
+        More values that stand for a missing one.
+    storage_options : dict, default=None
         Passed to fsspec.
-    model
-        A fitted estimator: read the features that it was fitted on, found by name.
+    model : estimator, default=None
+        Read the features that it was fitted on, found by name.
 
     Returns
     -------
-    A Dask DataFrame for a table, a Dask array for an array store, or a DataArray for a grid.
+    X : Dask DataFrame, Dask array or xarray.DataArray
+        For a table, a matrix or a grid. It holds the features and nothing else.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> shops = pd.DataFrame({"shop": ["a", "b", "c"], "spend": [5.0, 9, 7], "open": [1, 1, 0]})
+    >>> X = open_data(shops, columns=["spend"], keep="shop", where=["open = 1"])
+    >>> X.compute()["spend"].to_dict()
+    {'a': 5.0, 'b': 9.0}
     """
     options = ReadOptions(
         columns=columns,
@@ -81,6 +93,7 @@ def open_data(
         keep=keep,
         weights=weights,
         categorical=categorical,
+        where=where,
         variables=variables,
         feature_dims=feature_dims,
         sep=sep,
@@ -93,118 +106,53 @@ def open_data(
         storage_options=storage_options or {},
         schema=None if model is None else _schema_of(model),
     )
-    source = open_source(path, options)
+    options = with_lists(options)
+    source = open_object(path, options)
+    if source is None:
+        paths = path if isinstance(path, list | tuple) else [path]
+        if not all(isinstance(each, str | os.PathLike) for each in paths):
+            raise InputError(
+                f"open_data takes paths, a table or an xarray object, got {type(path).__name__}; "
+                "give an array straight to the estimator"
+            )
+        source = open_source(paths, options)
+    _report_left_out(source)
+
+    if source.schema.fields:
+        from daskmeans.io.tables.dask_frames import features_frame
+
+        return features_frame(source, weighted=weights is not None)
+    rows: Any
+    if isinstance(source, ArraySource):
+        rows, row_weights = source.array, source.weights
+    else:
+        assert isinstance(source, PartsSource)
+        rows, row_weights = stacked_rows(source), stacked_weights(source)
+    if source.grid is not None:
+        names = list(source.columns or ())
+        rows = source.grid.as_map(rows, names, "feature").assign_coords(feature=names)
+        if source.feature_weights is not None:
+            row_weights = rows["feature"].copy(data=source.feature_weights).rename(weights)
+    return rows if weights is None else (rows, row_weights)
+
+
+def _report_left_out(source: Source) -> None:
     for column, reason in source.left_out.items():
         _log.info('column "%s" of %s is not a feature: %s', column, source.name, reason)
-
-    if source.grid is None and source.columns is not None:
-        # `Source.kept` starts with the columns that were asked for; a row id follows them.
-        index = source.kept[: 1 if isinstance(keep, str) else len(keep)]
-        return _as_frame(source, index, weighted=weights is not None)
-    rows = as_dask_array(source)
-    if source.grid is not None:
-        from daskmeans.io.arrays import grid_as_dataarray
-
-        rows = grid_as_dataarray(source, rows)
-    return rows if weights is None else (rows, _weights_as_array(source))
+    if source.guessed:
+        named = "; ".join(f'"{name}": {source.left_out[name]}' for name in source.guessed[:10])
+        warnings.warn(
+            f"some numbers of {source.name} are not features ({named}); name the features with "
+            "columns=, or confirm this with exclude= or keep=",
+            stacklevel=3,
+        )
 
 
-def _schema_of(model: Any) -> Mapping[str, Any]:
-    if schema := getattr(model, "schema_", None):
+def _schema_of(model: Any) -> Schema:
+    schema = getattr(model, "schema_", None)
+    if schema and (schema.names or schema.positions or schema.variables):
         return schema
     raise InputError(
         "model= must be an estimator that was fitted on named columns; leave it out, "
         "and choose the features with columns="
     )
-
-
-def _read_rows(part: Part) -> Any:
-    return part.read().rows
-
-
-def _read_weights(part: Part) -> np.ndarray | None:
-    return part.read().weights
-
-
-def as_dask_array(source: Source) -> Any:
-    meta: Any = np.empty((0, 0), source.dtype)
-    if source.sparse_nbytes is not None:
-        from scipy.sparse import csr_matrix
-
-        meta = csr_matrix(meta)
-    return _stacked(source, _read_rows, (source.n_features,), meta)
-
-
-def _weights_as_array(source: Source) -> Any:
-    return _stacked(source, _read_weights, (), np.empty(0))
-
-
-def _stacked(source: Source, read: Any, row_shape: tuple[int, ...], meta: Any) -> Any:
-    import dask.array as da
-    from dask.task_spec import Task
-
-    name = _unique_name()
-    keys = [(name, index) + (0,) * len(row_shape) for index in range(len(source.parts))]
-    graph = {key: Task(key, read, part) for key, part in zip(keys, source.parts, strict=True)}
-    chunks = (tuple(part.n_rows for part in source.parts), *((size,) for size in row_shape))
-    return da.Array(graph, name, chunks, meta=meta)
-
-
-def _unique_name() -> str:
-    # Under a name made from the path, a cluster would answer with rows since overwritten.
-    return f"open-data-{uuid4().hex}"
-
-
-@dataclass(frozen=True)
-class _Placed:
-    part: Part
-    first_row: int
-
-    def __dask_tokenize__(self) -> int:
-        # The reader's token is unique, and hashing a part takes a millisecond.
-        return self.first_row
-
-
-@dataclass(frozen=True)
-class _FrameReader:
-    name: str
-    columns: tuple[str, ...]
-    index: tuple[str, ...]
-    weighted: bool
-
-    def __call__(self, placed: _Placed) -> pd.DataFrame:
-        import pandas as pd
-
-        batch = placed.part.read(with_kept=bool(self.index))
-        index = pd.RangeIndex(placed.first_row, placed.first_row + placed.part.n_rows)
-        if batch.kept is not None:
-            # Arrow's types, because NumPy's would turn integers with gaps into floats.
-            kept = batch.kept.select(self.index).to_pandas(types_mapper=pd.ArrowDtype)
-            index = kept.set_index(list(self.index)).index
-        frame = pd.DataFrame(batch.rows, index, list(self.columns), copy=False)
-        if self.weighted:
-            frame[self.name] = batch.weights
-        return frame
-
-    def __dask_tokenize__(self) -> str:
-        return self.name
-
-
-def _as_frame(source: Source, index: tuple[str, ...], weighted: bool) -> Any:
-    import dask.dataframe as dd
-    import pandas as pd
-
-    assert source.columns is not None
-    reader = _FrameReader(_unique_name(), source.columns, index, weighted)
-    starts = list(accumulate((part.n_rows for part in source.parts), initial=0))
-    parts = list(map(_Placed, source.parts, starts))
-    if index:
-        meta, divisions = reader(parts[0]).iloc[:0].copy(), None
-    else:
-        meta = pd.DataFrame(np.empty((0, source.n_features), source.dtype), None, source.columns)
-        meta = meta.assign(**{reader.name: np.empty(0)}) if weighted else meta
-        divisions = (*starts[:-1], starts[-1] - 1)
-    frame = dd.from_map(reader, parts, meta=meta, divisions=divisions, label="open-data")
-    if not weighted:
-        return frame
-    return frame[list(source.columns)], frame[reader.name].rename("weight")

@@ -1,39 +1,83 @@
-"""From a path to a `Source`: picks the reader."""
+"""The one road in: from a path, a table, an array or a grid to a `Source`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import Any
+
+from dask import is_dask_collection
 
 from daskmeans.errors import InputError
-from daskmeans.io.arrays import is_array_store, open_array
+from daskmeans.io.arrays.memory import open_matrix
+from daskmeans.io.arrays.values import check_shape, is_instance
+from daskmeans.io.files import File
+from daskmeans.io.listing import TABLE_FORMATS, find_files, is_zarr_store
 from daskmeans.io.locations import redact
-from daskmeans.io.source import ReadOptions, Source
+from daskmeans.io.options import refuse_other_options, with_lists
+from daskmeans.io.schema import Schema
+from daskmeans.io.source import PartsSource, ReadOptions, Source
 
 PathLike = str | os.PathLike[str]
 
-_LISTS_OF_NAMES = (
-    "columns",
-    "exclude",
-    "keep",
-    "categorical",
-    "variables",
-    "feature_dims",
-    "na_values",
-)
-_FOR_EVERY_TABLE = {"columns", "exclude", "keep", "weights", "categorical"}
-_FOR_CELLS = {"decimal", "no_header", "skip_rows", "na_values"}
-_OPTIONS_OF_FORMAT = {
-    "Parquet": _FOR_EVERY_TABLE,
-    "Excel": _FOR_EVERY_TABLE | _FOR_CELLS | {"sheet"},
-    "text": _FOR_EVERY_TABLE | _FOR_CELLS | {"sep", "encoding"},
+# The objects that are not read, by module and class, with the way to one that is.
+_NOT_READ = {
+    ("polars", "LazyFrame"): "a Polars LazyFrame; call its collect(), or sink_parquet() for a file",
+    ("anndata", "AnnData"): 'AnnData; give its X or obsm["X_pca"], or the path of its Zarr store',
+    ("pyarrow.dataset", "Dataset"): "an Arrow data set; give open_data the path of its files",
+    ("dask.bag", "Bag"): "a Dask Bag; give an array or a DataFrame",
+    ("dask.delayed", "Delayed"): "a Dask Delayed; give an array or a DataFrame",
 }
+
+
+def as_source(data: Any, schema: Schema | None = None) -> Source:
+    """An estimator's input. With a model's `schema`, it has the model's features, in order."""
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, str | os.PathLike):
+        raise InputError("the input must be data, not a path; read it with open_data(path)")
+    if source := open_object(data, ReadOptions(schema=schema, as_given=True)):
+        return source
+    if is_instance(data, "zarr", "Array"):
+        from daskmeans.io.arrays.dask_arrays import stacked_rows
+        from daskmeans.io.arrays.stored_array import StoredArray, zarr_matrix
+
+        data = stacked_rows(zarr_matrix(StoredArray.of_open(data), ReadOptions()))
+    if is_dask_collection(data):
+        from daskmeans.io.arrays.dask_arrays import ArraySource
+
+        return ArraySource.of(data)
+    return open_matrix(data)
+
+
+def open_object(data: Any, options: ReadOptions) -> Source | None:
+    """A table or a grid that Python holds. None for anything else."""
+    for (module, kind), advice in _NOT_READ.items():
+        if is_instance(data, module, kind):
+            raise InputError(f"the input is {advice}")
+    if is_instance(data, "xarray", "DataArray") or is_instance(data, "xarray", "Dataset"):
+        from daskmeans.io.grids import objects
+
+        return objects.open_object(data, options)
+    if any(is_instance(data, each, "Series") for each in ("pandas", "dask.dataframe", "polars")):
+        check_shape((float("nan"),))
+    is_dask, is_pandas = (is_instance(data, m, "DataFrame") for m in ("dask.dataframe", "pandas"))
+    if not (is_dask or is_pandas or hasattr(type(data), "__arrow_c_stream__")):
+        return None
+    from daskmeans.io.tables.frames import open_arrow, open_pandas
+
+    refuse_other_options(options, "table", "the input")
+    if is_dask or (is_pandas and not options.as_given):  # `open_data` keeps a table's own index
+        from daskmeans.io.tables.dask_frames import FrameSource
+
+        return FrameSource.of(data, options)
+    return (open_pandas if is_pandas else open_arrow)(data, options)
 
 
 def open_source(
     path: PathLike | Sequence[PathLike], options: ReadOptions, *, scratch: str | None = None
-) -> Source:
+) -> PartsSource:
     """Open a file, a folder, a glob or a list of them, local or by URL.
 
     Text is parsed now, into files under `scratch`, which the caller removes. Without `scratch`
@@ -44,35 +88,39 @@ def open_source(
     if not paths or not all(paths):
         raise InputError("the input path is empty")
     name = redact(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    options = _with_lists(options)
+    options = with_lists(options)
 
-    if is_array_store(paths[0], options.storage_options):
-        if len(paths) > 1:
-            raise InputError(f"array stores are read one at a time, got {name}")
-        return open_array(paths[0], options)
+    # Each reader is imported only for its format: they need libraries that are slow to import.
+    first, kind, count = File.at(paths[0], options.storage_options), "Zarr", len(paths)
+    if not is_zarr_store(first):
+        listed = find_files(paths, options.storage_options)
+        (first, kind, _), count = listed[0], len(listed)
+    if kind in TABLE_FORMATS:
+        from daskmeans.io.tables.reader import open_table
 
-    # Imported here because arrays need no Arrow.
-    from daskmeans.io.tables.files import find_files
-    from daskmeans.io.tables.reader import open_table
+        refuse_other_options(options, kind, name)
+        source = open_table(name, listed, options, scratch)
+    elif kind == ".npy":
+        from daskmeans.io.arrays.npy import open_npy
 
-    files = find_files(paths, options.storage_options)
-    _refuse_other_options(options, files[0].format, name)
-    return open_table(name, files, options, scratch)
+        source = open_npy(name, [each.file for each in listed], options)
+    elif count > 1:
+        raise InputError(f"{kind} stores are read one at a time, but {name} has {count:,}")
+    elif kind == ".npz":
+        from daskmeans.io.arrays.sparse import open_sparse
 
+        source = open_sparse(first, options)
+    elif kind == "NetCDF":
+        from daskmeans.io.grids.stores import open_netcdf
 
-def _with_lists(options: ReadOptions) -> ReadOptions:
-    """`keep="id"` means one name, not two letters."""
-    for name in _LISTS_OF_NAMES:
-        value = getattr(options, name)
-        if value is not None:
-            values = [value] if isinstance(value, str | int | float) else value
-            options = replace(options, **{name: tuple(str(each) for each in values)})  # type: ignore[arg-type]
-    return options
+        source = open_netcdf(first, options)
+    else:
+        from daskmeans.io.arrays.zarr_stores import open_zarr
 
-
-def _refuse_other_options(options: ReadOptions, file_format: str, name: str) -> None:
-    applicable = _OPTIONS_OF_FORMAT[file_format] | {"storage_options", "schema"}
-    for option in fields(options):
-        value = getattr(options, option.name)
-        if option.name not in applicable and value != option.default:
-            raise InputError(f"{option.name}= does not apply to {file_format} input ({name})")
+        source = open_zarr(first, options)
+    # Workers read the files themselves, except for text, which reaches them parsed.
+    local_path = first.path if first.is_local and not source.parsed else None
+    schema = replace(
+        source.schema, weights=options.weights if source.feature_weights is None else None
+    )
+    return replace(source, schema=schema, local_path=local_path)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from daskmeans.kernels import direct, sparse
-from daskmeans.kernels.bounds import Bounds, Screens
+from daskmeans.kernels.nearest.bounds import Bounds, Screens
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
 from daskmeans.kernels.sparse_sums import SparseSums
 from daskmeans.kernels.sums import DenseSums, Ledger

@@ -12,8 +12,14 @@ from numba import types
 from numba.core import cgutils
 
 from daskmeans.kernels.jit import helper, intrinsic, kernel
-from daskmeans.kernels.lanes import call_llvm, prefetch
-from daskmeans.kernels.row_loads import DOUBLES, SIDE, for_each_eight, read_values, sum_of_eight
+from daskmeans.kernels.simd.lanes import call_llvm, prefetch
+from daskmeans.kernels.simd.row_loads import (
+    DOUBLES,
+    SIDE,
+    for_each_eight,
+    read_values,
+    sum_of_eight,
+)
 
 
 @intrinsic

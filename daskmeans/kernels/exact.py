@@ -20,8 +20,8 @@ from llvmlite import ir
 from numba import types
 
 from daskmeans.kernels.jit import helper, intrinsic, kernel
-from daskmeans.kernels.lanes import call_llvm
 from daskmeans.kernels.rows import read_only
+from daskmeans.kernels.simd.lanes import call_llvm
 
 ROUNDING = 1e-11  # plain sums, such as costs, that differ by less than this share may be equal
 _PAIR = types.UniTuple(types.float64, 2)

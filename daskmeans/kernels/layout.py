@@ -8,8 +8,8 @@ from numba import types
 from numpy.lib.stride_tricks import as_strided
 
 from daskmeans.kernels.jit import intrinsic, kernel
-from daskmeans.kernels.row_loads import SIDE
-from daskmeans.kernels.transpose import transposed
+from daskmeans.kernels.simd.row_loads import SIDE
+from daskmeans.kernels.simd.transpose import transposed
 
 _LEAST_VALUES = 2**14  # NumPy copies fewer in the time that a call takes
 _STRIP = 4 * SIDE  # rows, which use up the cache lines that they read

@@ -18,9 +18,22 @@ from numba.core import cgutils
 from daskmeans.kernels.direct import gap, prefetch_row
 from daskmeans.kernels.exact import Totals, add, emit_add, emit_add_product, multiply_add, quotient
 from daskmeans.kernels.jit import helper, intrinsic, kernel
-from daskmeans.kernels.lanes import WIDTH, broadcast, differ, load, lowest_bit, without_lowest_bit
-from daskmeans.kernels.row_loads import DOUBLES, SIDE, for_each_eight, read_values, sum_of_eight
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
+from daskmeans.kernels.simd.lanes import (
+    WIDTH,
+    broadcast,
+    differ,
+    load,
+    lowest_bit,
+    without_lowest_bit,
+)
+from daskmeans.kernels.simd.row_loads import (
+    DOUBLES,
+    SIDE,
+    for_each_eight,
+    read_values,
+    sum_of_eight,
+)
 
 _COUNT, _MEMBERS, _WEIGHT, _LOW_WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(7)
 _ANCHOR, _HIGH, _LOW = range(3)

@@ -8,7 +8,7 @@ price is an estimate, to be confirmed before it is acted on.
 import numpy as np
 
 from daskmeans.kernels.jit import kernel
-from daskmeans.kernels.lanes import (
+from daskmeans.kernels.simd.lanes import (
     WIDTH,
     absolute,
     add,

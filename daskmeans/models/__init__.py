@@ -1,1 +1,1 @@
-"""Settings in, a fitted model out. Estimators and jobs share this; it needs no scikit-learn."""
+"""What a user asks of a fit, and what a fit gives: `Settings` and `Model`, which hold data only."""

@@ -1,24 +1,21 @@
-"""A fitted model: what it knows, what it says of rows, and its file."""
+"""A fitted model: what it knows, and its record in a file or a pickle."""
 
 from __future__ import annotations
 
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
-from daskmeans.algorithms.preparation import Preparation, prepare
-from daskmeans.blocks.block import Block
-from daskmeans.blocks.inputs import Input
+from daskmeans.algorithms.preparation import Preparation
+from daskmeans.algorithms.tree import Tree
 from daskmeans.errors import InputError, check_integer
 from daskmeans.io.locations import redact
-from daskmeans.io.records import Record, read_record, write_record
-from daskmeans.kernels.centers import Centers
-from daskmeans.kernels.rows import Rows
+from daskmeans.io.records import FORMAT_VERSION, Record, read_record, write_record
+from daskmeans.io.schema import Schema
 from daskmeans.metrics import METRICS, Metric
 from daskmeans.metrics.medoids import Medoid
 from daskmeans.models.settings import Settings
@@ -26,16 +23,6 @@ from daskmeans.models.settings import Settings
 _ARRAYS = ("centers", "points", "sizes", "weights", "costs", "column_means", "column_deviations")
 _FACTS = ("n_rows", "n_rows_skipped", "converged", "history")
 _EXTRA = "extra_"
-
-
-class Labels(NamedTuple):
-    """A skipped row has cluster -1 and NaN elsewhere. A trimmed row has cluster -1 alone."""
-
-    cluster: np.ndarray
-    distance: np.ndarray
-    cost: np.ndarray
-    nearest: np.ndarray
-    outlier_score: np.ndarray
 
 
 def metric_for(settings: Settings, cap: float = math.inf) -> Metric:
@@ -60,17 +47,13 @@ class Model:
     history: list[dict[str, Any]]
     column_means: np.ndarray
     column_deviations: np.ndarray
-    schema: Mapping[str, Any] = field(default_factory=dict)
-    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    schema: Schema
+    tree: Tree | None = None
+    medoid_indices: np.ndarray | None = None
 
     @property
     def columns(self) -> tuple[str, ...] | None:
-        return self.preparation.columns
-
-    @property
-    def reading_schema(self) -> Mapping[str, Any]:
-        """What tells a reader to find this model's features, even if it was not fitted on files."""
-        return self.schema or ({"feature_names": list(self.columns)} if self.columns else {})
+        return self.schema.names
 
     @property
     def inertia(self) -> float:
@@ -84,13 +67,9 @@ class Model:
     def n_iter(self) -> int:
         return len(self.history)
 
-    @cached_property
+    @property
     def metric(self) -> Metric:
         return metric_for(self.settings, self.cap)
-
-    @cached_property
-    def _searchable(self) -> Centers:
-        return self.metric.centers(self.points)
 
     def with_missing(self, rule: str) -> Model:
         settings = replace(self.settings, missing=rule)
@@ -110,88 +89,14 @@ class Model:
         former[np.lexsort(centers.T)] = np.lexsort(self.centers.T)
         if not np.array_equal(self.centers[former], centers):
             former = np.arange(len(centers), dtype=np.int32)
-        numbers, extras = np.argsort(former).astype(np.int32), dict(self.extras)
+        numbers = np.argsort(former).astype(np.int32)
         points, changed = self.points[former], (self.centers[former] != centers).any(axis=1)
         points[changed] = self.preparation.prepare_centers(centers[changed])
-        if "medoid_indices" in extras:
-            extras["medoid_indices"] = np.where(changed, -1, extras["medoid_indices"][former])
-        if "tree_cluster" in extras:
-            extras["tree_cluster"] = np.append(numbers, -1)[extras["tree_cluster"]]
         moved = {name: getattr(self, name)[former] for name in ("sizes", "weights", "costs")}
-        return replace(self, centers=centers, points=points, extras=extras, **moved), numbers
-
-    def match(self, data: Input, name: str = "the model") -> Input:
-        """`data` with the model's features in the model's order, by name where both have names."""
-        if self.columns is not None and data.columns is not None and data.columns != self.columns:
-            if absent := [column for column in self.columns if column not in data.columns]:
-                raise InputError(
-                    f'the input lacks column "{absent[0]}", which {name} was fitted on'
-                )
-            return data.select(self.columns)
-        if data.n_features != (expected := self.points.shape[1]):
-            raise InputError(
-                f"X has {data.n_features} features, "
-                f"but {name} is expecting {expected} features as input"
-            )
-        return data
-
-    def predict(self, rows: Rows, start: int = 0) -> np.ndarray:
-        if self.cap < math.inf:
-            return self.label(rows, start).cluster
-        block = Block(rows, start=start)
-        kept, nearest = self._nearest(block)
-        return _spread(nearest, kept, block, -1)
-
-    def cost(self, block: Block) -> float:
-        """Of the rows that are not skipped."""
-        kept, _, costs = self._assign(block)
-        return float(kept.weighted(costs).sum())
-
-    def _nearest(self, block: Block) -> tuple[Block, np.ndarray]:
-        """The rows that are not skipped, prepared, and their nearest centres."""
-        if not self.preparation.changes_values and not callable(self.settings.metric):
-            # The search itself tells of rows that are not finite, which saves reading all twice.
-            nearest = self._searchable.nearest(block.rows)
-            if nearest.min(initial=0) >= 0:
-                return block, nearest
-        kept = prepare(block, self.preparation)
-        return kept, self._searchable.nearest(kept.rows)
-
-    def _assign(self, block: Block) -> tuple[Block, np.ndarray, np.ndarray]:
-        kept, nearest = self._nearest(block)
-        return kept, nearest, self.metric.costs(self._searchable.own_gaps(kept.rows, nearest))
-
-    def label(self, rows: Rows, start: int = 0) -> Labels:
-        block = Block(rows, start=start)
-        kept, nearest, costs = self._assign(block)
-        distances = self.metric.distances(costs)
-        cluster = nearest if self.cap == math.inf else np.where(costs > self.cap, -1, nearest)
-        with np.errstate(divide="ignore"):
-            usual = self._usual_distances[nearest]
-            scores = np.divide(distances, usual, np.zeros(len(kept)), where=distances > 0)
-        columns = (
-            (cluster, -1),
-            (distances, np.nan),
-            (costs, np.nan),
-            (nearest, -1),
-            (scores, np.nan),
-        )
-        return Labels(*(_spread(values, kept, block, fill) for values, fill in columns))
-
-    def distances(self, rows: Rows, start: int = 0) -> np.ndarray:
-        """From each row to each centre."""
-        block = Block(rows, start=start)
-        kept = prepare(block, self.preparation)
-        table = self.metric.distances(self.metric.costs(self._searchable.all_gaps(kept.rows)))
-        return _spread(table, kept, block, np.nan)
-
-    @cached_property
-    def _usual_distances(self) -> np.ndarray:
-        """The distance at each cluster's mean cost, or at the overall mean if it costs nothing."""
-        mean_costs = np.full(len(self.costs), self.mean_cost)
-        return self.metric.distances(
-            np.divide(self.costs, self.weights, mean_costs, where=self.costs > 0)
-        )
+        if self.medoid_indices is not None:
+            moved["medoid_indices"] = np.where(changed, -1, self.medoid_indices[former])
+        tree = self.tree and self.tree.renumbered(numbers)
+        return replace(self, centers=centers, points=points, tree=tree, **moved), numbers
 
     def top_features(self, n: int, names: Any = None) -> list[list[str]]:
         """For each cluster, the features in which its centre is farthest above the overall one."""
@@ -212,21 +117,40 @@ class Model:
     def save(
         self, path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
     ) -> None:
+        write_record(path, self.to_record(), kind="model", storage_options=storage_options)
+
+    def __reduce__(self) -> tuple:
+        """As its record, so that a pickle does not depend on where the package keeps what."""
+        record, metric = self.to_record(), self.settings.metric
+        header = {**record.header, "format_version": FORMAT_VERSION}
+        return Model.from_record, (header, record.arrays, metric if callable(metric) else None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Opens a pickle of version 0.1, which holds the attributes themselves."""
+        own = {each.name: state.get(each.name) for each in fields(self)}
+        own["schema"] = Schema.from_record(state["schema"], state["preparation"].columns)
+        own["tree"] = Tree.from_arrays(state["extras"], "")
+        self.__dict__.update(own, medoid_indices=state["extras"].get("medoid_indices"))
+
+    def to_record(self) -> Record:
         parameters, arrays = self.settings.to_record()
         arrays |= {name: getattr(self, name) for name in _ARRAYS}
         if self.points is self.centers:
             del arrays["points"]
-        arrays |= {_EXTRA + name: values for name, values in self.extras.items()}
+        if self.tree is not None:
+            arrays |= self.tree.to_arrays(_EXTRA)
+        if self.medoid_indices is not None:
+            arrays[f"{_EXTRA}medoid_indices"] = self.medoid_indices
         arrays |= {"fill": self.preparation.means, "cap": np.array(self.cap)}
         if self.preparation.scale is not None and self.preparation.shift is not None:
             arrays |= {"shift": self.preparation.shift, "scale": self.preparation.scale}
         header = {
             "parameters": parameters,
             "columns": self.columns,
-            "schema": dict(self.schema),
+            "schema": self.schema.to_record(),
             "training": {"inertia": self.inertia} | {name: getattr(self, name) for name in _FACTS},
         }
-        write_record(path, Record(header, arrays), kind="model", storage_options=storage_options)
+        return Record(header, arrays)
 
     @classmethod
     def load(
@@ -237,14 +161,14 @@ class Model:
     ) -> Model:
         record = read_record(path, kind="model", storage_options=storage_options)
         try:
-            return cls._from_record(record.header, record.arrays, metric)
+            return cls.from_record(record.header, record.arrays, metric)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise InputError(f"the model {redact(path)} is damaged ({error!r})") from None
 
     @classmethod
-    def _from_record(
+    def from_record(
         cls, header: dict[str, Any], arrays: dict[str, np.ndarray], metric: Any
     ) -> Model:
         settings = Settings.from_record(header["parameters"], arrays, metric)
@@ -261,34 +185,23 @@ class Model:
         for name in arrays.keys() & {*_ARRAYS, "shift", "scale"}:
             if arrays[name].shape != shapes.get(name, (d,)) or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"the array {name} has the wrong shape or is not finite")
+        schema = Schema.from_record(header["schema"], header["columns"])
         preparation = Preparation(
             settings.missing,
             arrays["fill"],
             arrays.get("shift"),
             arrays.get("scale"),
             settings.metric == "cosine",
-            None if header["columns"] is None else tuple(header["columns"]),
-            header["schema"].get("positions"),
+            schema.names,
+            schema.positions,
         )
         stored = {**arrays, **header["training"]}
         return cls(
             settings=settings,
             preparation=preparation,
             cap=float(arrays["cap"]),
-            schema=header["schema"],
-            extras={
-                name.removeprefix(_EXTRA): a
-                for name, a in arrays.items()
-                if name.startswith(_EXTRA)
-            },
+            schema=schema,
+            tree=Tree.from_arrays(arrays, _EXTRA),
+            medoid_indices=arrays.get(f"{_EXTRA}medoid_indices"),
             **{name: stored[name] for name in (*_ARRAYS, *_FACTS)},
         )
-
-
-def _spread(values: np.ndarray, kept: Block, block: Block, fill: float) -> np.ndarray:
-    """Values for the kept rows, as values for all rows."""
-    if len(kept) == len(block):
-        return values
-    spread = np.full((len(block), *values.shape[1:]), fill, values.dtype)
-    spread[kept.row_numbers() - block.start] = values
-    return spread

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from daskmeans.algorithms.bisect import SPLITS
+from daskmeans.algorithms.bisecting import SPLITS
 from daskmeans.algorithms.seeding import SEEDINGS, FarthestSeeding, ParallelSeeding, Seeding
 from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.algorithms.survey import LARGEST_VALUE
-from daskmeans.blocks.values import column_names, is_instance
 from daskmeans.errors import InputError, check_choice, check_integer, check_number
+from daskmeans.io.arrays.values import is_instance
+from daskmeans.io.schema import go_by_position
 from daskmeans.metrics import METRICS
 
 MOST_CLUSTERS = 1_000_000
@@ -33,8 +34,10 @@ _A_FUNCTION = "function"
 
 def in_order_of(columns: tuple[str, ...] | None, name: str, centers: Any) -> Any:
     """`centers` with just these columns, if it is a table and both sides have names."""
-    names = column_names(centers) if is_instance(centers, "pandas", "DataFrame") else None
-    if names is None or columns is None:
+    if columns is None or not is_instance(centers, "pandas", "DataFrame"):
+        return centers
+    centers = centers.set_axis(names := [str(label) for label in centers.columns], axis=1)
+    if go_by_position(names, columns):
         return centers
     if absent := [column for column in columns if column not in names]:
         raise InputError(f'{name} lacks column "{absent[0]}" of the input')

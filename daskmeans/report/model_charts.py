@@ -10,6 +10,7 @@ import numpy as np
 from daskmeans.algorithms.preparation import prepare
 from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
+from daskmeans.fitting.label import Labeller
 from daskmeans.report import charts
 from daskmeans.report.wording import feature_names
 
@@ -31,7 +32,7 @@ def clusters(
 ) -> None:
     """Rows and centres on two features, or else projected. Rows with gaps are not drawn."""
     names = _names(model)
-    labels = model.with_missing("drop").label(rows)
+    labels = Labeller.of(model.with_missing("drop")).label(Block(rows))
     complete = np.flatnonzero(~np.isnan(labels.distance))
     rows, cluster = rows[complete], labels.cluster[complete]
 
@@ -81,10 +82,9 @@ def convergence(ax: Axes, model: Model) -> None:
 
 
 def tree(ax: Axes, model: Model) -> None:
-    if model.settings.algorithm != "bisecting":
+    if model.tree is None:
         raise InputError(f"only a bisecting model has a tree; this is {model.settings.algorithm}")
-    nodes = (model.extras[f"tree_{name}"] for name in ("parent", "cluster", "size", "cost"))
-    charts.tree(ax, *nodes)
+    charts.tree(ax, *model.tree)
 
 
 def _project(model: Model, rows: Any) -> tuple[np.ndarray, np.ndarray]:

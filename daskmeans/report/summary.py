@@ -34,9 +34,9 @@ def summarize(model: Model) -> dict[str, Any]:
     }
     if model.preparation.positions:
         summary["positions"] = list(model.preparation.positions)
-    if "medoid_indices" in model.extras:
-        summary["medoid_indices"] = model.extras["medoid_indices"].tolist()
-    if settings.metric == "cosine" or model.schema.get("sparse"):
+    if model.medoid_indices is not None:
+        summary["medoid_indices"] = model.medoid_indices.tolist()
+    if settings.metric == "cosine" or model.schema.sparse:
         summary["top_features"] = model.top_features(_TOP_FEATURES)
     return summary
 

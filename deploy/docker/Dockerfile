@@ -3,7 +3,7 @@ FROM python:3.13-slim
 
 COPY . /src
 # Bokeh draws the scheduler's dashboard.
-RUN pip install --no-cache-dir "/src[plot,xarray,excel,s3]" bokeh \
+RUN pip install --no-cache-dir "/src[plot,delta,netcdf,excel,s3]" bokeh \
     && install /src/deploy/daskmeans-nightly /usr/local/bin/ \
     && useradd --uid 1000 --create-home daskmeans \
     && install -d -o daskmeans /data /var/cache/daskmeans

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from daskmeans import FarthestSeeding, KMeans, ParallelSeeding, SplitMerge
 from daskmeans.algorithms import split_merge
+from daskmeans.algorithms.coreset import Importance, draw
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding.plus_plus import plus_plus
-from daskmeans.algorithms.summary import Importance, draw
 from daskmeans.algorithms.survey import draw_uniformly
 from daskmeans.algorithms.ward import join_cheapest
 from daskmeans.blocks.block import Block

@@ -12,7 +12,8 @@ import psutil
 import pytest
 from distributed import LocalCluster, Security
 
-from daskmeans.blocks import health
+from daskmeans.blocks import client as client_module
+from daskmeans.blocks.client import gather
 from daskmeans.blocks.cluster import ClusterOptions, connect, require_visible
 from daskmeans.errors import InputError, RunError
 
@@ -105,7 +106,7 @@ def test_the_address_may_come_from_dasks_configuration_and_versions_must_match(m
     with in_process() as running, dask.config.set(scheduler_address=running.scheduler_address):
         with connect(ClusterOptions()) as client:
             assert client.scheduler.address == running.scheduler_address
-        monkeypatch.setattr(health, "__version__", "0.0.0")
+        monkeypatch.setattr(client_module, "__version__", "0.0.0")
         with pytest.raises(RunError, match=r"install version 0\.0\.0"), connect(ClusterOptions()):
             pass
 
@@ -143,7 +144,7 @@ def test_losing_the_cluster_ends_the_wait(scheduler, victim, sent, message):
         with pytest.raises(RunError, match=message), connect(options) as client:
             endless = client.submit(time.sleep, 1000)
             (process if victim == "scheduler" else worker).send_signal(sent)
-            endless.result()
+            gather(client, [endless])
 
 
 @pytest.mark.long

@@ -13,7 +13,8 @@ import pytest
 import zarr
 
 from daskmeans import KMeans, open_data
-from daskmeans.blocks import execution, loading
+from daskmeans.blocks import client as client_module
+from daskmeans.blocks import loading
 from daskmeans.errors import InputError, RunError
 
 pytestmark = pytest.mark.usefixtures("chunks_are_blocks")
@@ -99,7 +100,7 @@ def test_a_cluster_that_is_scaling_up_warns_and_then_works(cluster, monkeypatch)
         said.append(str(message))
         os.kill(spare, signal.SIGUSR1)
 
-    monkeypatch.setattr(execution, "_WARNING_SECONDS", 0)
+    monkeypatch.setattr(client_module, "_WARNING_SECONDS", 0)
     with warnings.catch_warnings():
         warnings.simplefilter("always")
         warnings.showwarning = scale_up
@@ -150,7 +151,7 @@ def test_a_scheduler_that_freezes(cluster, monkeypatch, moment):
         monkeypatch.setattr(
             loading,
             "fits_in_memory",
-            lambda _, client: freeze() or execution.room_in_memory(client),
+            lambda _, client: freeze() or client_module.room_in_memory(client),
         )
     try:
         with (

@@ -12,7 +12,7 @@ import dask
 import numpy as np
 from distributed.cli.dask_worker import main
 
-import daskmeans.jobs.labelling  # noqa: F401
+import daskmeans.cli.jobs.labelling  # noqa: F401
 from daskmeans import KMeans
 
 with dask.config.set(scheduler="sync"):

@@ -144,7 +144,7 @@ def spoilt(value):
         (np.ma.masked_greater(spoilt(99), 50), None, "column 1 has 2 missing"),
         (spoilt(1e200), None, "beyond ±1e140"),
         (ROWS * 1e-170, None, "too little to square"),
-        (pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")}), None, 'column "b" holds str'),
+        (pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")}), None, 'column "b" is not numeric'),
         ("data.csv", None, "open_data"),
         (ROWS, np.zeros(400), "every row has a weight of zero"),
         (ROWS, 1 - 2.0 * (np.arange(400) == 17), r"negative.*row 17"),
@@ -234,3 +234,15 @@ def test_scaling_by_a_wild_row_keeps_the_others_apart(dtype):
     model = KMeans(3, standardize=True, random_state=0).fit(rows)
     assert model.predict(rows).tolist() == model.labels_.tolist() == [0, 0, 0, 1, 1, 2]
     np.testing.assert_allclose(model.cluster_centers_.ravel(), [1, 10.5, rows[-1, 0]])
+
+
+def test_a_row_without_any_value_is_skipped_even_if_gaps_are_filled():
+    rows = np.array([[0, 0], [1, np.nan], [np.nan, np.nan], [9, 9], [8, 9], [9, 8]])
+    model = KMeans(2, missing="mean", random_state=0).fit(rows)
+    assert model.labels_.tolist() == model.predict(rows).tolist() == [1, 1, -1, 0, 0, 0]
+    assert model.cluster_sizes_.tolist() == [3, 2]
+
+
+def test_a_column_with_nearly_all_the_variance_gives_a_warning():
+    with pytest.warns(UserWarning, match=r"column 1 holds 100.0%.*standardize=True.*exclude="):
+        KMeans(2).fit(oracle.overlapping(100, 2) * [1, 1000])

@@ -181,3 +181,11 @@ def test_the_labels_that_a_fit_leaves_are_those_of_predict(model, form):
     assert (labels.dtype, labels.flags.writeable) == (np.int32, True)
     np.testing.assert_array_equal(labels, model.predict(rows))
     np.testing.assert_array_equal(np.bincount(labels[labels >= 0]), model.cluster_sizes_)
+
+
+def test_rows_in_memory_never_go_to_a_cluster(plain):
+    def refuse(*args, **kwargs):
+        raise AssertionError("the scheduler was asked")
+
+    with dask.config.set(scheduler=refuse):
+        assert fit(ROWS, persist=False).score(TABLE) == pytest.approx(-plain.inertia_)

@@ -41,7 +41,8 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     np.testing.assert_equal(loaded.get_params(), model.get_params())
     np.testing.assert_array_equal(loaded.predict(TABLE[list("cab")]), model.labels_)
     np.testing.assert_array_equal(loaded.outlier_score(TABLE), model.outlier_score(TABLE))
-    np.testing.assert_equal(loaded.model_.extras, model.model_.extras)
+    np.testing.assert_equal(loaded.model_.tree, model.model_.tree)
+    np.testing.assert_equal(loaded.model_.medoid_indices, model.model_.medoid_indices)
     pd.testing.assert_frame_equal(loaded.history_, model.history_)
     with np.load(tmp_path / "model.npz", allow_pickle=False) as arrays:
         np.testing.assert_array_equal(arrays["centers"], model.cluster_centers_)

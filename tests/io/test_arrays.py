@@ -12,7 +12,11 @@ import zarr
 from zarr.codecs import BloscCodec, BytesCodec, GzipCodec
 
 from daskmeans.errors import InputError, RunError
-from daskmeans.io.arrays import array_parts, boxes, is_array_store, open_array, zip_members
+from daskmeans.io.arrays import boxes, zip_members
+from daskmeans.io.files import File
+from daskmeans.io.listing import is_zarr_store
+from daskmeans.io.opening import as_source, open_source
+from daskmeans.io.schema import Schema
 from daskmeans.io.source import ReadOptions
 
 X = np.random.default_rng(0).normal(size=(1003, 6)).astype(np.float32)
@@ -43,7 +47,7 @@ def small_parts(monkeypatch):
 
 
 def opened(path, **options):
-    return open_array(str(path), ReadOptions(**options))
+    return open_source(str(path), ReadOptions(**options))
 
 
 def rows_of(source):
@@ -154,17 +158,17 @@ def test_open_arrays_are_read_from_any_working_folder(tmp_path, monkeypatch):
     store(tmp_path)
     monkeypatch.chdir(tmp_path)
     arrays = zarr.open_array("x.zarr"), zarr.create_array({}, data=X, chunks=(50, 6))
-    both = [array_parts(array) for array in arrays]
+    both = [as_source(array).array for array in arrays]
     monkeypatch.chdir("/")
-    for parts in both:
-        np.testing.assert_array_equal(np.concatenate([part.read().rows for part in parts]), X)
+    for rows in both:
+        np.testing.assert_array_equal(rows, X)
 
 
 def test_plain_groups(tmp_path):
     group = zarr.open_group(tmp_path / "data", mode="w")
     group.create_array("x", data=X)
-    assert is_array_store(tmp_path / "data")
-    assert not is_array_store(tmp_path)
+    assert is_zarr_store(File.at(tmp_path / "data"))
+    assert not is_zarr_store(File.at(tmp_path))
     np.testing.assert_array_equal(rows_of(opened(tmp_path / "data")), X)
     group.create_array("y", data=X[:, 0])
     with pytest.raises(InputError, match="holds x, y"):
@@ -229,9 +233,9 @@ def test_columns_and_weights_by_position(tmp_path, name):
         ({"columns": ["6"]}, "0 to 5"),
         ({"columns": ["1"], "weights": "1"}, "twice"),
         ({"keep": ["0"]}, "keep=.* does not apply"),
-        ({"skip_rows": 0}, "skip_rows=0 does not apply"),
+        ({"skip_rows": 0}, "skip_rows= does not apply"),
         ({"feature_dims": ["t"]}, "does not apply"),
-        ({"schema": {"width": 7, "positions": [0]}}, "among 7"),
+        ({"schema": Schema(width=7, positions=(0,))}, "among 7"),
     ]:
         with pytest.raises(InputError, match=message):
             opened(path, **options)
@@ -302,7 +306,7 @@ def test_s3(tmp_path, s3_server):
     fs.put_file(str(tmp_path / "x.npy"), "bucket/arrays/x.npy")
     npy = opened("s3://bucket/arrays/x.npy", storage_options=s3_server)
     np.testing.assert_array_equal(rows_of(npy), X[:150])
-    assert is_array_store("s3://bucket/arrays/x", s3_server)
+    assert is_zarr_store(File.at("s3://bucket/arrays/x", s3_server))
     source = opened("s3://bucket/arrays/x", storage_options=s3_server)
     np.testing.assert_array_equal(rows_of(source), X)
     assert s3_server["secret"] not in repr(source) + repr(npy)

@@ -6,9 +6,12 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from daskmeans import open_data
 from daskmeans.errors import InputError
-from daskmeans.io.arrays import boxes, grid_as_dataarray, open_array
+from daskmeans.io.arrays import boxes
+from daskmeans.io.opening import open_source
 from daskmeans.io.outputs import LabelBatch, Outputs, write_labels, zarr_labels
+from daskmeans.io.schema import Schema
 from daskmeans.io.source import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings(
@@ -40,7 +43,7 @@ def weather(request, tmp_path_factory):
 
 
 def opened(path, **options):
-    return open_array(str(path), ReadOptions(**options))
+    return open_source(str(path), ReadOptions(**options))
 
 
 def rows_of(source):
@@ -92,7 +95,7 @@ def test_a_models_features_are_found_by_name(weather, tmp_path):
     expected = np.hstack([by_cell("height"), by_cell("temp")[:, [0, 2]]])
     np.testing.assert_array_equal(rows_of(fitted), expected)
     WEATHER.isel(time=[2, 0, 1]).to_zarr(tmp_path / "shuffled.zarr")
-    for schema in fitted.schema, {"feature_names": list(fitted.columns)}:
+    for schema in fitted.schema, Schema(fitted.columns):
         source = opened(tmp_path / "shuffled.zarr", schema=schema)
         np.testing.assert_array_equal(rows_of(source), expected)
     WEATHER.isel(time=[0, 1]).to_zarr(tmp_path / "short.zarr")
@@ -131,8 +134,7 @@ def test_a_lone_cube_needs_its_feature_dims(tmp_path):
 
 
 def test_the_rows_go_back_on_the_grid(weather):
-    source = opened(weather, variables=["temp"], feature_dims=["time"])
-    array = grid_as_dataarray(source, da.from_array(rows_of(source), (10, -1)))
+    array = open_data(weather, variables=["temp"], feature_dims=["time"])
     assert isinstance(array.data, da.Array)
     assert array.dims == ("lat", "lon", "feature")
     xr.testing.assert_equal(
@@ -150,7 +152,7 @@ def test_labels_are_a_map_that_xarray_opens(weather, tmp_path, monkeypatch, chun
         LabelBatch({"cluster": np.sign(piece).astype("i4"), "distance": piece})
         for piece in np.split(temp, [5, 5, 60])
     ]
-    write_labels(tmp_path / "staged", "labels.zarr", source, batches)
+    write_labels(tmp_path / "staged", "labels.zarr", source, np.zeros((2, 1)), batches)
     labels = xr.open_zarr(tmp_path / "staged", chunks=None)
     xr.testing.assert_equal(labels.distance, WEATHER.temp)
     xr.testing.assert_equal(labels.cluster, np.sign(WEATHER.temp))
@@ -168,6 +170,6 @@ def test_a_grid_on_s3_gives_a_map_on_s3(tmp_path, s3_server):
     batch = LabelBatch({"cluster": rows_of(source).ravel().astype("i4")})
     url = "s3://bucket/grids/out.zarr"
     with Outputs([url], inputs=[source.name], overwrite=False, storage_options=s3_server) as out:
-        write_labels(out.staged(url), url, source, [batch], s3_server)
+        write_labels(out.staged(url), url, source, np.zeros((2, 1)), [batch], s3_server)
     fs.get(url, str(tmp_path / "out.zarr"), recursive=True)
     xr.testing.assert_equal(xr.open_zarr(tmp_path / "out.zarr").cluster, WEATHER.height)

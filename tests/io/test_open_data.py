@@ -33,7 +33,7 @@ def table(tmp_path, monkeypatch):
 
 
 def test_it_has_every_reading_option():
-    options = {field.name for field in fields(ReadOptions)} - {"schema"}
+    options = {field.name for field in fields(ReadOptions)} - {"schema", "as_given"}
     assert set(inspect.signature(open_data).parameters) == options | {"path", "model"}
 
 

@@ -15,14 +15,19 @@ import pytest
 import zarr
 
 from daskmeans.errors import InputError, RunError
-from daskmeans.io.arrays.files import Files
-from daskmeans.io.arrays.zarr_access import zarr_store
+from daskmeans.io.files import File
 from daskmeans.io.outputs import LabelBatch, Outputs, check_labels_path, local_target, write_labels
-from daskmeans.io.source import Source
+from daskmeans.io.source import PartsSource
 
 
 def source_of(n_rows, **more):
-    return Source("data", [SimpleNamespace(n_rows=n_rows)], 1, np.dtype("f8"), **more)
+    return PartsSource(
+        name="data",
+        parts=[SimpleNamespace(n_rows=n_rows)],
+        n_features=1,
+        dtype=np.dtype("f8"),
+        **more,
+    )
 
 
 def batch(clusters, kept=None):
@@ -33,7 +38,9 @@ def batch(clusters, kept=None):
 
 def stage(outputs, path, clusters, storage_options=None):
     batches = [batch(clusters[:1]), batch([]), batch(clusters[1:])]
-    write_labels(outputs.staged(path), path, source_of(len(clusters)), batches, storage_options)
+    write_labels(
+        outputs.staged(path), path, source_of(len(clusters)), None, batches, storage_options
+    )
 
 
 def publish(paths, clusters, storage_options=None):
@@ -248,7 +255,7 @@ KEPT = pa.table(
 
 def write_kept(path):
     batches = [batch([0] * 3, KEPT[:3]), batch([1] * 5, KEPT[3:])]
-    write_labels(path, path, source_of(8, kept=tuple(KEPT.column_names)), batches)
+    write_labels(path, path, source_of(8, kept=tuple(KEPT.column_names)), None, batches)
 
 
 def test_parquet_carries_kept_columns_unchanged(tmp_path):
@@ -272,7 +279,7 @@ def test_csv_holds_no_formula(tmp_path):
 def test_a_wrong_number_of_labels_is_an_error(paths, n_rows):
     for path in paths:
         with pytest.raises(RunError, match=f"got 2 labels for the {n_rows} rows"):
-            write_labels(path, path, source_of(n_rows), [batch([0, 1])])
+            write_labels(path, path, source_of(n_rows), None, [batch([0, 1])])
 
 
 def test_the_labels_path_must_suit_the_source():
@@ -282,7 +289,7 @@ def test_the_labels_path_must_suit_the_source():
         ("labels.csv", ("Cluster",), '"cluster" of their own'),
     ]:
         with pytest.raises(InputError, match=message):
-            check_labels_path(path, source_of(1, kept=kept))
+            check_labels_path(path, source_of(1, kept=kept, asked_for=kept))
 
 
 def test_zarr_labels_go_without_a_row_id_that_nobody_asked_for(tmp_path):
@@ -293,7 +300,7 @@ def test_zarr_labels_go_without_a_row_id_that_nobody_asked_for(tmp_path):
     source = open_source(tmp_path / "data.parquet", ReadOptions())
     assert source.kept == ("id",)
     kept = source.parts[0].read(with_kept=True).kept
-    write_labels(tmp_path / "x.zarr", "x.zarr", source, [batch([1] * 50, kept)])
+    write_labels(tmp_path / "x.zarr", "x.zarr", source, None, [batch([1] * 50, kept)])
     assert clusters_in(tmp_path / "x.zarr") == [1] * 50
 
 
@@ -305,7 +312,7 @@ def test_s3(s3_server, monkeypatch):
 
     def stored():
         table = pq.read_table(pa.BufferReader(fs.cat_file(urls[0])))
-        group = zarr.open_group(zarr_store(Files.at(urls[1], s3_server)), mode="r")
+        group = zarr.open_group(File.at(urls[1], s3_server).zarr_store(), mode="r")
         return table["cluster"].to_pylist(), group["cluster"][:].tolist()
 
     fs.pipe_file("bucket/outputs/.a.parquet.0123456789ab.partial/new", b"of a killed run")
@@ -349,7 +356,7 @@ def test_s3(s3_server, monkeypatch):
     with pytest.raises(FileNotFoundError):
         stored()
     fail_while_copying(lambda source, target: "/b.zarr/" in target)
-    group = zarr.open_group(zarr_store(Files.at(kept, s3_server)), mode="r")
+    group = zarr.open_group(File.at(kept, s3_server).zarr_store(), mode="r")
     assert group["cluster"][:].tolist() == [0, 1]
 
     publish(urls, [2, 3, 4], s3_server)

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from daskmeans.errors import InputError
 from daskmeans.io.opening import open_source
+from daskmeans.io.schema import Schema
 from daskmeans.io.source import ReadOptions
 
 SHOP = {
@@ -53,13 +54,15 @@ def test_named_columns_come_in_their_order_and_may_be_kept_too(read):
     [
         *(
             (name, [5, 2, 9], True)
-            for name in ("id", "ORDER_ID", "userId", "customerid", "Row", "Unnamed: 0")
+            for name in ("id", "ORDER_ID", "userId", "BranchID", "Row", "Unnamed: 0")
         ),
         *(
             (name, [5, 2, 9], False)
-            for name in ("paid", "amount_paid", "humid", "price_index", "lipid")
+            for name in ("paid", "amount_paid", "humid", "price_index", "Madrid", "Turkey")
         ),
-        ("store_id", [5, 2, 5], False),
+        ("store_id", [5, 2, 5], True),
+        ("MONTH_ID", [5, 5, 5], True),
+        ("Row", [5, 2, 5], False),
         ("NO", [0.5, 2.25, 9], False),
     ],
 )
@@ -81,9 +84,14 @@ def test_categories_are_remembered_and_columns_found_by_name(read):
         "customer_id": [5, 5],
     }
     with pytest.warns(UserWarning, match="not seen.*team"):
-        source = read(tomorrow, schema=json.loads(json.dumps(fitted.schema)))
+        source = read(
+            tomorrow,
+            schema=Schema.from_record(
+                json.loads(json.dumps(fitted.schema.to_record())), fitted.columns
+            ),
+        )
     assert (source.columns, source.kept) == (fitted.columns, ("customer_id",))
-    assert source.schema["features"] == fitted.schema["features"]
+    assert source.schema.fields == fitted.schema.fields
     assert_array_equal(source.parts[0].read().rows, [[0, 1, 3, 1], [0, 0, 4, 2]])
 
 
@@ -94,9 +102,9 @@ def test_a_level_is_the_same_as_integer_and_as_float(read):
 
 
 def test_a_model_of_a_plain_array_takes_columns_by_position(read):
-    assert read(SHOP, schema={"width": 3, "positions": [0, 1, 2]}).n_features == 3
+    assert read(SHOP, schema=Schema(width=3, positions=(0, 1, 2))).n_features == 3
     with pytest.raises(InputError, match="part of an array"):
-        read(SHOP, schema={"width": 4, "positions": [0, 1, 3]})
+        read(SHOP, schema=Schema(width=4, positions=(0, 1, 3)))
 
 
 def test_the_options_of_the_fit_may_be_repeated_but_not_changed(read):
@@ -106,7 +114,7 @@ def test_the_options_of_the_fit_may_be_repeated_but_not_changed(read):
     for changed in ({"columns": ["visits"]}, {"exclude": ["spend"]}, {"categorical": ["w"]}):
         with pytest.raises(InputError, match="differs from the model"):
             read(SHOP, schema=fitted.schema, **changed)
-    with pytest.raises(InputError, match='the model names column "Spend"'):
+    with pytest.raises(InputError, match='lacks column "Spend", which the model names'):
         read({"plan": ["pro", "free"], "w": [5, 3]}, schema=fitted.schema)
 
 
@@ -126,3 +134,12 @@ def test_the_options_of_the_fit_may_be_repeated_but_not_changed(read):
 def test_choices_that_cannot_be_met(read, table, options, message):
     with pytest.raises(InputError, match=message):
         read(table, **options)
+
+
+@pytest.mark.parametrize("name", ["n", "Unnamed: 0"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_counter_is_left_out(read, name, first):
+    counter, others = np.arange(first, first + 30), np.r_[first, first + 1, np.zeros(28)]
+    source = read({name: counter, "x": others})
+    assert (source.columns, source.guessed) == (("x",), (name,))
+    assert read({name: counter, "x": others}, columns=[name]).columns == (name,)

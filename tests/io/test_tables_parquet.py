@@ -199,3 +199,36 @@ def test_many_columns_with_gaps_around_a_list_column(read, dtype):
     pairs = pa.FixedSizeListArray.from_arrays(values[:, 9:11].ravel(), 2)
     columns = [*scalars[:9], pairs, *scalars[11:]]
     assert_array_equal(rows_of(read(pa.table(columns, [f"x{i}" for i in range(22)]))), values)
+
+
+def test_an_unused_column_may_differ_between_files(tmp_path):
+    notes = [pa.array([0.5]), pa.array(["a"]), pa.array(["b"], pa.string_view())]
+    for number, note in enumerate(notes):
+        pq.write_table(pa.table({"x": [5.0], "note": note}), tmp_path / f"{number}.parquet")
+    pd.DataFrame({"x": [5.0, 5, 5], "note": "c"}, [9, 4, 9]).to_parquet(tmp_path / "3.parquet")
+    for options in ({"columns": ["x"]}, {"exclude": ["note"]}):
+        assert_array_equal(rows_of(open_source(tmp_path, ReadOptions(**options))), [[5]] * 6)
+    source = open_source(tmp_path / "[1-3].parquet", ReadOptions(keep=["note"]))
+    assert kept_of(source)["note"].to_pylist() == [*"abccc"]
+
+
+def test_ids_that_pandas_kept_as_a_range(tmp_path):
+    for first in (100, 200):
+        index = pd.RangeIndex(first, first + 10, 2, name="customer_id")
+        frame = pd.DataFrame({"x": np.zeros(5)}, index)
+        frame.to_parquet(tmp_path / f"{first}.parquet", row_group_size=2)
+    ids = kept_of(open_source(tmp_path, ReadOptions()))["customer_id"].to_pylist()
+    assert ids == [*range(100, 110, 2), *range(200, 210, 2)]
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T00:00:00.000000", "2024-01-01T00:00:00.000000001"])
+def test_kept_int96_times_are_unchanged(tmp_path, time):
+    table = pa.table({"until": np.array([time], "datetime64"), "x": [1.0]})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    assert kept_of(open_source(tmp_path, ReadOptions(keep=["until"])))["until"] == table["until"]
+
+
+def test_sparks_vectors_are_named(read):
+    vector = {"type": 1, "size": 2, "indices": [0, 1], "values": [0.5, 1.5]}
+    with pytest.raises(InputError, match="vector_to_array"):
+        read({"features": [vector]})

@@ -156,12 +156,12 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
     [
         ("", "is empty"),
         (HEADER, "no rows"),
-        (CLEAN.replace("2000", "about 5"), r"\"visits\".*'about 5' in data row 2 of"),
+        (CLEAN.replace("2000", "about 5"), r"\"visits\".*'about 5' in row 1 of"),
         ("a,b\n$1.50,2\n$2.50,3\n", r"\"a\".*'\$1.50'"),
-        (CLEAN + "011,Ro", "data row 5 .* has 2 fields"),
-        (CLEAN.replace("Oslo", "Oslo,Norway"), "data row 3 .* has 5 fields"),
+        (CLEAN + "011,Ro", "row 4 .* has 2 fields"),
+        (CLEAN.replace("Oslo", "Oslo,Norway"), "row 2 .* has 5 fields"),
         (CLEAN + '011,"Rome,1,2\n012,Pisa,3,4\n', "never closed"),
-        (CLEAN + CLEAN, "'id' in data row 5"),
+        (CLEAN + CLEAN, "'größe' in row 4"),
         ("a,b\nx,y\nz,w\n", "no numeric column"),
         (b"\x81\x8d\xff\x00" * 50, "encoding="),
         (CLEAN.encode("utf-16-le"), "encoding="),
@@ -185,9 +185,9 @@ def test_late_changes_in_a_column_are_read_exactly(read, monkeypatch):
     text = "a,late,b\n" + "1,,2\n" * 40_000
     rows = rows_of(read(text + "0.1,7,16777217\n"))
     assert rows[-1].tolist() == [0.1, 7, 16777217]
-    with pytest.raises(InputError, match="'oops' in data row 40,001"):
+    with pytest.raises(InputError, match="'oops' in row 40,000"):
         read(text + "oops,7,1\n")
-    with pytest.raises(InputError, match=r"data row 40,001 .* has 2 fields"):
+    with pytest.raises(InputError, match=r"row 40,000 .* has 2 fields"):
         read(text + "1,7\n")
 
 
@@ -326,3 +326,38 @@ def test_excel(tmp_path):
             open_source(path, ReadOptions(**options))
     source = open_source(path, ReadOptions(sheet="costs", decimal=","))
     assert_array_equal(rows_of(source), [[1.234], [1.234]])
+
+
+def test_an_index_that_restarts_and_padded_codes_are_left_out(read):
+    text = ",zip,x\n0,01067,5\n1,10115,2\n0,80331,7\n"
+    assert (read(text).columns, read(text).guessed) == (("x",), ("column0", "zip"))
+    assert rows_of(read(text, columns=["zip"]))[0] == 1067
+
+
+def test_vectors_written_as_text_are_named(read):
+    with pytest.raises(InputError, match="vectors written as text"):
+        read('id,embedding\n1,"[0.1, 0.2]"\n2,"[-1e-3, 4]"\n')
+
+
+def test_a_decimal_mark_that_is_in_doubt_far_down(read):
+    text = "a;b\n" + "345;6\n" * 20_000
+    with pytest.raises(InputError, match=r"could be 1\.234 or 1234"):
+        read(text + "1.234;5\n")
+    assert rows_of(read(text + "1.234;5\n", decimal=","))[-1, 0] == 1234
+    assert rows_of(read(text + "1.234;5\n2.5;5\n"))[-2, 0] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp1254", "İzmir Şanlıurfa Muğla Diyarbakır Eskişehir"),
+        ("cp1250", "Łódź Gdańsk Wrocław Białystok Poznań"),
+        ("cp1251", "Москва Казань Самара Новосибирск Пермь"),
+        ("gbk", "北京 上海 广州 深圳 成都"),
+        ("shift_jis", "東京 大阪 さいたま 札幌 名古屋"),
+    ],
+)
+def test_other_encodings_are_found_and_reported(read, encoding, towns):
+    text = "town,x\n" + "".join(f"{town},{x}\n" for x, town in enumerate(towns.split()))
+    with pytest.warns(UserWarning, match="with encoding="):
+        assert kept_of(read(text.encode(encoding), keep=["town"]))["town"] == towns.split()

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskmeans.kernels.bounds import Bounds
-from daskmeans.kernels.byte_screen import make_byte_screen
 from daskmeans.kernels.centers import Centers
-from daskmeans.kernels.lanes import BYTES_ARE_FASTER, HAS_PAIR_PRODUCTS
+from daskmeans.kernels.nearest.bounds import Bounds
+from daskmeans.kernels.nearest.byte_screen import make_byte_screen
+from daskmeans.kernels.nearest.screen import make_screen
 from daskmeans.kernels.rows import as_rows, read_only
-from daskmeans.kernels.screen import make_screen
+from daskmeans.kernels.simd.lanes import BYTES_ARE_FASTER, HAS_PAIR_PRODUCTS
 from tests import oracle
 
 pytestmark = pytest.mark.skipif(not HAS_PAIR_PRODUCTS, reason="integer screens need AVX2")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from daskmeans.kernels.columns import column_moments, largest_magnitude, normalize
 from daskmeans.kernels.hashing import checksum, uniforms
+from daskmeans.kernels.incremental import sweep
 from daskmeans.kernels.rows import as_rows
 from daskmeans.kernels.selection import lowest_keys
 from daskmeans.kernels.swaps import BATCH, price_swaps, rough_table
@@ -92,3 +93,28 @@ def test_uniforms_are_split_mix_at_the_rows_numbers(numbers):
     key = 2**64 - 3
     expected = [split_mix((key + i * 0x9E3779B97F4A7C15) % 2**64) for i in numbers]
     assert uniforms(key, numbers).tolist() == uniforms(key, np.array(numbers)).tolist() == expected
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("unit", [False, True])
+def test_a_sweep_makes_each_move_that_lowers_the_cost_most(form, unit):
+    rng = np.random.default_rng(0)
+    rows, weights = rng.poisson(1.0, (40, 6)) + np.eye(40, 6) * 0.5, rng.uniform(0.5, 2, 40)
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True) if unit else rows
+    labels = np.arange(40, dtype=np.int32) % 4
+
+    def sums_of(labels):
+        members = (labels == np.arange(4)[:, None]) * weights
+        return members @ rows, members.sum(axis=1)
+
+    def explained(labels):
+        sums, totals = sums_of(labels)
+        lengths = np.linalg.norm(sums, axis=1)
+        return (lengths if unit else lengths**2 / totals).sum()
+
+    moved = labels
+    for i in range(40):
+        moved = max((np.where(np.arange(40) == i, c, moved) for c in range(4)), key=explained)
+    (sums, totals), (new_sums, new_totals) = sums_of(labels), sums_of(moved)
+    means = sweep(as_rows(form(rows)), weights, labels, unit, totals, sums / totals[:, None])
+    np.testing.assert_allclose(means, new_sums / new_totals[:, None], atol=1e-12)

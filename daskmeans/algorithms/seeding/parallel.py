@@ -28,6 +28,11 @@ class ParallelSeeding(Seeding):
     Each of `rounds` passes draws `oversampling * k` candidates in proportion to their cost. The
     means of the rows nearest to each are then joined into k by Ward's method. For medoids, and
     from about 400 clusters up, k-means++ chooses among the candidates instead.
+
+    Parameters
+    ----------
+    rounds : int, default=5
+    oversampling : float, default=2.0
     """
 
     rounds: int = 5

@@ -53,8 +53,12 @@ class WardSeeding(Seeding):
 class FarthestSeeding(Seeding):
     """Farthest-first traversal (Gonzalez, 1985) of a sample, which keeps most outliers out of it.
 
-    The first centre is a random row or, with `start="mean"`, the mean of all rows. The sample has
-    `sample_size` rows; by default 20 for each cluster, and at least 1,000.
+    Parameters
+    ----------
+    start : {"random", "mean"}, default="random"
+        The first centre is a random row, or the mean of all rows.
+    sample_size : int, default=None
+        By default 20 rows for each cluster, and at least 1,000.
     """
 
     start: str = "random"

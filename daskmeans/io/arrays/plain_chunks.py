@@ -17,7 +17,7 @@ import numcodecs
 import numpy as np
 
 from daskmeans.io.arrays.boxes import Box, extent_of, overlap, touched, within
-from daskmeans.io.arrays.files import read_into
+from daskmeans.io.files import read_into
 
 if TYPE_CHECKING:
     import zarr

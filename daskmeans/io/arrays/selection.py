@@ -1,26 +1,18 @@
-"""Which reading options apply to arrays, and the choice of a matrix's columns by position."""
+"""The choice of a matrix's columns: by position, or by name where it has names."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from daskmeans.errors import InputError
-from daskmeans.io.source import Batch, Part, ReadOptions, Source
-
-_FOR_EVERY_ARRAY = ("columns", "exclude", "weights", "storage_options", "schema")
-
-
-def refuse_other_options(options: ReadOptions, name: str, allowed: Collection[str] = ()) -> None:
-    for option in fields(options):
-        value = getattr(options, option.name)
-        given = value is not None if option.default is None else bool(value)
-        if given and option.name not in (*_FOR_EVERY_ARRAY, *allowed):
-            shown = list(value) if isinstance(value, tuple) else value
-            raise InputError(f"{option.name}={shown!r} does not apply to the array store {name}")
+from daskmeans.io.arrays.cf import Decoder
+from daskmeans.io.schema import Schema
+from daskmeans.io.source import Batch, Part, PartsSource, ReadOptions
+from daskmeans.kernels.rows import with_values
 
 
 def row_dtype(stored: np.dtype, name: str) -> np.dtype:
@@ -47,30 +39,36 @@ class Selection:
     width: int
     positions: np.ndarray | None  # None for all columns, in order
     weights: int | None
+    decoder: Decoder
 
     @classmethod
-    def of(cls, options: ReadOptions, width: int, name: str) -> Selection:
-        def position(column: Any) -> int:
-            if not str(column).isdecimal() or int(column) >= width:
-                raise InputError(
-                    f'{name} has no column "{column}"; its columns go by position, 0 to {width - 1}'
-                )
+    def of(
+        cls, options: ReadOptions, width: int, name: str, names: Sequence[str] | None = None
+    ) -> Selection:
+        by_name = {each: position for position, each in enumerate(names or ())}
+
+        def position(column: str) -> int:
+            if column in by_name:
+                return by_name[column]
+            if names or not column.isdecimal() or int(column) >= width:
+                hint = "" if names else f"; its columns go by position, 0 to {width - 1}"
+                raise InputError(f'{name} has no column "{column}"{hint}')
             return int(column)
 
-        weights = None if options.weights is None else position(options.weights)
-        excluded = {position(column) for column in options.exclude}
-        schema = options.schema or {}
-        if options.columns is not None:
-            chosen = [position(column) for column in options.columns]
-        elif "positions" in schema and not excluded:
-            if schema["width"] != width:
+        weights = None if options.weights is None else position(str(options.weights))
+        excluded = set(map(position, options.exclude))
+        fitted, decoder = options.schema or Schema(), Decoder.of({}, options.na_values)
+        if (columns := options.columns or (names and fitted.names)) is not None:
+            chosen = list(map(position, columns))
+        elif fitted.positions and not excluded:
+            if fitted.width != width:
                 raise InputError(
                     f"{name} has {width:,} columns, but the model chose its features by position "
-                    f"among {schema['width']:,}; choose them with columns=[...]"
+                    f"among {fitted.width:,}; choose them with columns=[...]"
                 )
-            chosen = schema["positions"]
+            chosen = list(fitted.positions)
         elif weights is None and not excluded:
-            return cls(width, None, None)
+            return cls(width, None, None, decoder)
         else:
             chosen = [column for column in range(width) if column != weights]
         chosen = [column for column in chosen if column not in excluded]
@@ -78,23 +76,41 @@ class Selection:
             raise InputError(f"a column of {name} is chosen twice, as a feature or as the weights")
         if not chosen:
             raise InputError(f"no column of {name} is left to cluster")
-        return cls(width, np.array(chosen), weights)
+        return cls(width, np.array(chosen), weights, decoder)
 
     def apply(self, matrix: Any) -> Batch:
+        dense = isinstance(matrix, np.ndarray)
+        matrix = self.decoder(matrix) if dense else with_values(matrix, self.decoder(matrix.data))
         if self.positions is None:
             return Batch(matrix)
-        if isinstance(matrix, np.ndarray):
-            weights = None if self.weights is None else matrix[:, self.weights].astype(np.float64)
+        weights = None
+        if self.weights is not None:
+            column = matrix[:, [self.weights]]
+            weights = (column if dense else column.toarray()).ravel().astype(np.float64)
+        if dense:
             return Batch(matrix.take(self.positions, axis=1), weights)
-        if self.weights is None:
-            return Batch(matrix[:, self.positions].sorted_indices())
-        weights = matrix[:, [self.weights]].toarray().ravel().astype(np.float64)
         return Batch(matrix[:, self.positions].sorted_indices(), weights)
 
-    def source(self, name: str, parts: Sequence[Part], dtype: np.dtype, **more: Any) -> Source:
-        if self.positions is None:
-            return Source(name, parts, self.width, dtype, **more)
-        schema = {"width": self.width, "positions": self.positions.tolist()}
-        left_out = {} if self.weights is None else {str(self.weights): "it holds the weights"}
-        n_features = len(self.positions)
-        return Source(name, parts, n_features, dtype, left_out=left_out, schema=schema, **more)
+    def source(
+        self,
+        name: str,
+        parts: Sequence[Part],
+        dtype: np.dtype,
+        names: Sequence[str] | None = None,
+        sparse_nbytes: int | None = None,
+    ) -> PartsSource:
+        chosen = range(self.width) if self.positions is None else self.positions.tolist()
+        schema = Schema(sparse=sparse_nbytes is not None)
+        if names:
+            schema = replace(schema, names=tuple(names[position] for position in chosen))
+        elif self.positions is not None:
+            schema = replace(schema, width=self.width, positions=tuple(chosen))
+        return PartsSource(
+            name=name,
+            parts=parts,
+            n_features=len(chosen),
+            dtype=self.decoder.dtype(dtype),
+            schema=schema,
+            left_out={} if self.weights is None else {str(self.weights): "it holds the weights"},
+            sparse_nbytes=sparse_nbytes,
+        )

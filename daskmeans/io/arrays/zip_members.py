@@ -15,8 +15,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from daskmeans.io.arrays.files import read_into
 from daskmeans.io.arrays.npy import Header, read_header
+from daskmeans.io.files import read_into
 
 STRIDE = 16 << 20  # decoded bytes between two remembered states
 _READ_BYTES = 256 << 10  # a state holds on to at most this much input, and a 32 KB window

@@ -13,19 +13,19 @@ import numpy as np
 from daskmeans.errors import InputError, RunError
 from daskmeans.io.locations import redact
 from daskmeans.io.outputs.target import writing
-from daskmeans.io.source import Source
+from daskmeans.io.source import PartsSource
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _SUFFIXES = (".parquet", ".csv", ".zarr")
 _LABEL_COLUMNS = ("cluster", "distance", "outlier_score")
-_ROW_ID = "it is a row id"  # as the table reader words it in `Source.left_out`
 
 
 class LabelBatch(NamedTuple):
     columns: dict[str, np.ndarray]  # cluster, distance and perhaps outlier_score
     kept: pa.Table | None = None
+    positions: np.ndarray | None = None  # of the rows in the input, if some others were skipped
 
 
 class _Writer(Protocol):
@@ -36,13 +36,13 @@ class _Writer(Protocol):
     def close(self) -> None: ...
 
 
-def check_labels_path(path: str | os.PathLike[str], source: Source) -> None:
+def check_labels_path(path: str | os.PathLike[str], source: PartsSource) -> None:
     name, suffix = redact(path), _suffix(path)
     if suffix not in _SUFFIXES:
         raise InputError(f"the labels path {name} must end in .parquet, .csv or .zarr")
     if suffix == ".zarr":
         # Position is the key in Zarr, so a row id that nobody asked for can stay behind.
-        if asked := [column for column in source.kept if source.left_out.get(column) != _ROW_ID]:
+        if asked := [column for column in source.kept if column in source.asked_for]:
             raise InputError(
                 f'{name} cannot hold the kept column "{asked[0]}"; write .parquet or .csv instead'
             )
@@ -61,7 +61,8 @@ def check_labels_path(path: str | os.PathLike[str], source: Source) -> None:
 def write_labels(
     staged_path: str | os.PathLike[str],
     final_path: str | os.PathLike[str],
-    source: Source,
+    source: PartsSource,
+    centers: np.ndarray,
     batches: Iterable[LabelBatch],
     storage_options: Mapping[str, Any] | None = None,
 ) -> None:
@@ -69,7 +70,9 @@ def write_labels(
     check_labels_path(final_path, source)
     name, expected = redact(final_path), source.n_rows
     with writing(name):
-        writer = _open_writer(os.fspath(staged_path), _suffix(final_path), source, storage_options)
+        writer = _open_writer(
+            os.fspath(staged_path), _suffix(final_path), source, centers, storage_options
+        )
     n_rows = 0
     try:
         for batch in batches:
@@ -93,7 +96,7 @@ def _suffix(path: str | os.PathLike[str]) -> str:
     return PurePosixPath(redact(path)).suffix.lower()
 
 
-def _length(batch: LabelBatch, source: Source) -> int:
+def _length(batch: LabelBatch, source: PartsSource) -> int:
     lengths = {len(values) for values in batch.columns.values()}
     if source.kept:
         lengths.add(0 if batch.kept is None else batch.kept.num_rows)
@@ -103,12 +106,16 @@ def _length(batch: LabelBatch, source: Source) -> int:
 
 
 def _open_writer(
-    url: str, suffix: str, source: Source, storage_options: Mapping[str, Any] | None
+    url: str,
+    suffix: str,
+    source: PartsSource,
+    centers: np.ndarray,
+    storage_options: Mapping[str, Any] | None,
 ) -> _Writer:
     if suffix == ".zarr":
         from daskmeans.io.outputs.zarr_labels import ZarrWriter
 
-        return ZarrWriter(url, source, storage_options)
+        return ZarrWriter(url, source, centers, storage_options)
     from daskmeans.io.outputs.table_labels import CsvWriter, ParquetWriter
 
     return (CsvWriter if suffix == ".csv" else ParquetWriter)(url, source, storage_options)

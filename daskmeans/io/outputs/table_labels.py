@@ -40,6 +40,8 @@ class _TableWriter(ABC):
     def write(self, batch: LabelBatch, first_row: int) -> None:
         if self._kept and batch.kept is not None:
             table = batch.kept.select(self._kept).replace_schema_metadata()
+        elif batch.positions is not None:
+            table = pa.table({"row": batch.positions})
         else:
             table = pa.table({"row": np.arange(len(batch.columns["cluster"])) + first_row})
         for name, values in batch.columns.items():

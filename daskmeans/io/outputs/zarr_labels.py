@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
-from zarr.abc.store import Store
 from zarr.codecs import BloscCodec
 
 from daskmeans.io.arrays.boxes import box_shape, outermost_axis, tile
-from daskmeans.io.arrays.files import Files
-from daskmeans.io.arrays.zarr_access import zarr_store
+from daskmeans.io.files import File
 from daskmeans.io.outputs.target import OUR_ARRAYS
-from daskmeans.io.source import Grid, Source
+from daskmeans.io.source import PartsSource
 
 if TYPE_CHECKING:
     from daskmeans.io.outputs.labels import LabelBatch
@@ -28,17 +26,26 @@ CHUNK_ROWS = 1 << 20
 class ZarrWriter:
     """Gathers rows into whole chunks, so that no chunk is read back or written twice."""
 
-    def __init__(self, url: str, source: Source, storage_options: Mapping[str, Any] | None) -> None:
-        self._files = Files.at(url, storage_options)
-        self._grid = source.grid or Grid(("row",), (source.n_rows,), {})
-        axis, span = outermost_axis(self._grid.shape, CHUNK_ROWS)
-        self._boxes = deque(tile(self._grid.shape, axis, CHUNK_ROWS // span))
+    def __init__(
+        self,
+        url: str,
+        source: PartsSource,
+        centers: np.ndarray,
+        storage_options: Mapping[str, Any] | None,
+    ) -> None:
+        self._store, self._grid, self._centers = File.at(url, storage_options), source.grid, centers
+        self._dims = source.grid.dims if source.grid else ("row",)
+        self._shape = source.grid.shape if source.grid else (source.n_rows,)
+        axis, span = outermost_axis(self._shape, CHUNK_ROWS)
+        self._boxes = deque(tile(self._shape, axis, CHUNK_ROWS // span))
         self._chunks = box_shape(self._boxes[0])
         self._arrays: dict[str, zarr.Array] = {}
         self._pending: dict[str, np.ndarray] = {}
         self._n_pending = 0
 
     def write(self, batch: LabelBatch, first_row: int) -> None:
+        if batch.positions is not None:
+            batch = batch._replace(columns={"row": batch.positions, **batch.columns})
         if not self._arrays:
             for name, values in batch.columns.items():
                 self._arrays[name] = self._create(name, values.dtype)
@@ -59,42 +66,35 @@ class ZarrWriter:
 
     def _create(self, name: str, dtype: np.dtype) -> zarr.Array:
         is_label = dtype.kind == "i"
-        others = [coord for coord in self._grid.coords if coord not in self._grid.dims]
+        attrs: dict[str, Any] = dict(self._grid.attrs) if self._grid else {}
+        if others := [c for c in (self._grid.coords if self._grid else ()) if c not in self._dims]:
+            attrs["coordinates"] = " ".join(others)
         # Opened at its own path: the group above it is not to exist until all is written.
         return zarr.create_array(
-            zarr_store(self._files / name, read_only=False),
-            shape=self._grid.shape,
+            (self._store / name).zarr_store(read_only=False),
+            shape=self._shape,
             chunks=self._chunks,
             dtype=dtype,
             fill_value=-1 if is_label else np.nan,
             compressors=BloscCodec(cname="lz4", shuffle="shuffle") if is_label else None,
-            dimension_names=self._grid.dims,
-            attributes={"coordinates": " ".join(others)} if others else None,
+            dimension_names=self._dims,
+            attributes=attrs,
             zarr_format=3,
             config={"write_empty_chunks": True},  # so that an absent chunk always means damage
         )
 
     def finish(self) -> None:
-        store = zarr_store(self._files, read_only=False)
-        if self._grid.coords:
-            self._write_coords(store)
+        store, beside = self._store.zarr_store(read_only=False), []
+        if self._grid:
+            dataset = self._grid.beside_labels(self._centers)
+            dataset.to_zarr(store, mode="a", zarr_format=3, consolidated=False)
+            beside = list(map(str, dataset.variables))
         group = zarr.open_group(store, mode="a", zarr_format=3)
-        group.attrs[OUR_ARRAYS] = [*self._arrays, *self._grid.coords]
+        group.attrs[OUR_ARRAYS] = [*self._arrays, *beside]
         with warnings.catch_warnings():
             # Zarr warns that this is an extension of format 3; xarray warns if it is absent.
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(store)
-
-    def _write_coords(self, store: Store) -> None:
-        import xarray as xr
-
-        coords = {}
-        for name, coord in self._grid.coords.items():
-            # The input's chunks and codecs may belong to another Zarr format.
-            coords[name] = (
-                coord.astype(object) if coord.dtype.kind == "U" else coord.drop_encoding()
-            )
-        xr.Dataset(coords=coords).to_zarr(store, mode="a", zarr_format=3, consolidated=False)
 
     def close(self) -> None:
         """No file stays open between writes."""

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from csv import writer as csv_writer
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from daskmeans.io.tables.layout import Layout, split_cells
-from daskmeans.io.tables.notation import Parsed
+from daskmeans.io.tables.notation import Parsed, evidence_of_decimal
 
 
 class RaggedRowError(Exception):
@@ -32,6 +33,8 @@ class ParsedBlock:
     table: pa.Table
     parsed: dict[str, Parsed]
     sums: dict[str, float]
+    blank: list[int]  # the positions of the rows of bare separators, which the table lacks
+    marks: dict[str, list[str]]  # cells that may show the decimal mark, if that is still open
     not_integers: list[str] = field(default_factory=list)
     not_utf8: list[str] = field(default_factory=list)
 
@@ -48,15 +51,15 @@ class BlockParser:
         self._direct = numeric.intersection(as_numbers).difference(as_text)
         self._blank_row = re.compile(rf'\n[{re.escape(layout.sep)} \t"\x1a]+\n'.encode())
 
-    def parse(self, text: bytes, drop_last_row: bool = False) -> ParsedBlock | None:
-        """The block's columns, or None if it has no rows."""
+    def parse(self, text: bytes, drop_last_row: bool = False) -> ParsedBlock:
         # Arrow does not take a quote for a quote after padding.
         cells = None if self._has_padded_quotes(text) else self._cells(text, drop_last_row)
+        given, blank = text, list[int]()
         if cells is None or self._has_blank_rows(cells, text):
-            text = _regular_block(text, self._layout)
+            text, blank = _regular_block(text, self._layout)
             cells = self._cells(text, drop_last_row) if text else None
         if cells is None or not cells.num_rows:
-            return None
+            return ParsedBlock(given, pa.table({}), {}, {}, blank, {})
 
         notation = self._layout.notation
         parsed = {}
@@ -72,7 +75,8 @@ class BlockParser:
             stored = {name: pc.ascii_ltrim(column, " ") for name, column in stored.items()}
         stored |= {numbers_field(name): each.numbers for name, each in parsed.items()}
         sums = {name: pc.sum(each.numbers).as_py() or 0.0 for name, each in parsed.items()}
-        block = ParsedBlock(text, pa.table(stored) if stored else pa.table(cells), parsed, sums)
+        table, marks = pa.table(stored or cells), self._marks(text, parsed)
+        block = ParsedBlock(given, table, parsed, sums, blank, marks)
         for name in self._as_text:
             try:
                 stored[name].validate(full=True)
@@ -82,9 +86,18 @@ class BlockParser:
                 block.not_integers.append(name)
         return block
 
-    def _cells(self, text: bytes, drop_last_row: bool) -> pa.RecordBatch | None:
+    def _marks(self, text: bytes, parsed: dict[str, Parsed]) -> dict[str, list[str]]:
+        if self._layout.notation.decimal or self._layout.sep == ",":
+            return {}
+        marked = [name for name in self._direct if parsed[name].n_numeric] if b"." in text else []
+        cells: Any = self._cells(text, False, as_text=True) if marked else None
+        return {name: evidence_of_decimal(cells.column(name)) for name in marked}
+
+    def _cells(
+        self, text: bytes, drop_last_row: bool, as_text: bool = False
+    ) -> pa.RecordBatch | None:
         """None if the rows are ragged."""
-        for direct in (self._direct, set()) if self._direct else (set(),):
+        for direct in (self._direct, set()) if self._direct and not as_text else (set(),):
             types = {name: pa.float64() if name in direct else pa.string() for name in self._needed}
             try:
                 table = csv.read_csv(
@@ -129,21 +142,26 @@ def _are_plain_integers(text: pa.Array) -> bool:
     return not pc.match_substring_regex(text, r"^(0|-?[1-9]\d{0,17})?$").false_count
 
 
-def _regular_block(block: bytes, layout: Layout) -> bytes:
-    """The block without blank rows, padding and surplus separators. Slow, so a last resort."""
+def _regular_block(block: bytes, layout: Layout) -> tuple[bytes, list[int]]:
+    """The block without blank rows, padding and surplus separators. Slow, so a last resort.
+
+    Rows of bare separators count as rows, as in pandas, and their positions are returned.
+    """
     sep, width = layout.sep, len(layout.header)
     output = io.StringIO()
     writer = csv_writer(output, delimiter=sep)
-    n_rows = 0
+    n_rows, blank = 0, list[int]()
     # Latin-1 maps bytes to characters and back unchanged.
     for cells in split_cells(io.StringIO(block.decode("latin-1"), newline=""), sep, layout.padded):
         filled = [cell for cell in cells if cell.strip(" \t\x1a")]
         if not filled:
+            if len(cells) > 1 and sep != " ":
+                blank.append(n_rows + len(blank))
             continue
         if sep == "\t" and len(cells) > width and len(filled) == layout.n_used:
             cells = filled  # tabs that line columns up are doubled after a short value
         elif len(cells) < layout.n_used or any(cell.strip() for cell in cells[width:]):
-            raise RaggedRowError(n_rows, len(cells))
+            raise RaggedRowError(n_rows + len(blank), len(cells))
         writer.writerow(cells[:width] + [""] * (width - len(cells)))
         n_rows += 1
-    return output.getvalue().encode("latin-1")
+    return output.getvalue().encode("latin-1"), blank

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,33 +11,34 @@ from typing import Any
 import pyarrow as pa
 
 from daskmeans.errors import InputError
+from daskmeans.io.schema import Field, Schema, are_numbered, go_by_position
 from daskmeans.io.source import ReadOptions
+from daskmeans.io.tables import row_ids
+from daskmeans.io.tables.conditions import column_in
 from daskmeans.io.tables.features import Feature, find_levels, find_list_length
-from daskmeans.io.tables.row_ids import is_id_like, is_row_id
-from daskmeans.io.tables.table import Column, Table, fold, is_list
+from daskmeans.io.tables.notation import VECTORS_AS_TEXT, is_vector
+from daskmeans.io.tables.part import Recipe
+from daskmeans.io.tables.table import Column, Table, fold, is_list, is_text
 
 
 class Needs:
-    """What a text reader has to store of a column, known from the column's name alone."""
+    """What a reader has to store of a column, known from the column's name alone."""
 
     def __init__(self, options: ReadOptions) -> None:
-        schema = options.schema or {}
-        fitted = [each["column"] for each in schema.get("features", ())]
-        encoded = [each["column"] for each in schema.get("features", ()) if "levels" in each]
-        for name in schema.get("feature_names", ()):
-            fitted.append(name)
-            encoded += [name[: equals.start()] for equals in re.finditer("=", name)]
-        named = fitted or options.columns
-        self._named = _folded([*named, options.weights or ""]) if named else None
-        self._text = _folded(
-            [*options.keep, *options.categorical, *encoded, *schema.get("ids", ())]
-        )
+        schema, tested = options.schema or Schema(), list(map(column_in, options.where))
+        fields = schema.fields or list(map(Field, schema.names or ()))
+        fitted = [name for each in fields for name in (each.column, *each.names)]
+        encoded = [each.column for each in fields if each.levels is not None]
+        encoded += [stem for each in fields for stem in _stems(each.column)]
+        named = options.columns if are_numbered(schema.names or ()) else fitted
+        self._named = _folded([*named, *tested, options.weights or ""]) if named else None
+        self._text = _folded([*options.keep, *options.categorical, *tested, *encoded, *schema.ids])
 
     def numbers(self, name: str) -> bool:
         return self._named is None or fold(name) in self._named
 
     def text(self, name: str) -> bool:
-        return fold(name) in self._text or is_id_like(name)
+        return fold(name) in self._text or row_ids.may_be_id(name)
 
 
 def _folded(names: Iterable[str]) -> set[str]:
@@ -47,185 +47,208 @@ def _folded(names: Iterable[str]) -> set[str]:
 
 @dataclass(frozen=True)
 class Choice:
-    features: Sequence[Feature]
-    weights: Feature | None
-    kept: Sequence[Column]
+    recipe: Recipe
+    asked_for: Sequence[str]
     ids: Sequence[str]
     left_out: Mapping[str, str]
+    guessed: Sequence[str]
 
-    @property
-    def schema(self) -> dict[str, Any]:
-        return {"features": [each.record for each in self.features], "ids": list(self.ids)}
+    def describe(self, table: Table) -> dict[str, Any]:
+        """The fields of a `Source`."""
+        fields = tuple(feature.field for feature in self.recipe.features)
+        names = tuple(name for field in fields for name in field.names)
+        return {
+            "name": table.name,
+            "n_features": len(names),
+            "dtype": self.recipe.dtype,
+            "schema": Schema(names, fields, tuple(self.ids)),
+            "kept": tuple(self.recipe.kept.names),
+            "asked_for": tuple(self.asked_for),
+            "left_out": self.left_out,
+            "guessed": tuple(self.guessed),
+        }
 
 
 def choose_columns(table: Table, options: ReadOptions) -> Choice:
-    finder = _Finder(table)
-    excluded = finder.all(options.exclude, "exclude=", must_be_whole=False)
-    kept = finder.all(options.keep, "keep=")
-    weights = finder.all([options.weights] if options.weights is not None else [], "weights=")
-    categorical = finder.all(options.categorical, "categorical=")
-    named = finder.all(options.columns or (), "columns=")
+    excluded = _all(table, options.exclude, "exclude=", must_be_usable=False)
+    kept = _all(table, options.keep, "keep=")
+    weights = _all(table, [options.weights] if options.weights is not None else [], "weights=")
+    categorical = _all(table, options.categorical, "categorical=")
+    named = _all(table, options.columns or (), "columns=")
     if options.columns is not None and not named:
         raise InputError("columns= is empty; name at least one column, or leave it out")
     for name in excluded.keys() & {*named, *categorical, *kept, *weights}:
         raise InputError(f'column "{name}" is in exclude= but another option asks for it')
 
+    fitted = _by_name(table, options.schema)
+    if fitted:
+        features = _fitted_features(table, fitted)
+        _check_against_model(features, named, categorical, excluded)
+    elif options.as_given:
+        features = [_feature(table, _numeric(table, column)) for column in table.columns]
+    else:
+        asked = (named | categorical).items()
+        features = [_feature(table, column, encode=name in categorical) for name, column in asked]
     reasons = {
         **dict.fromkeys(excluded, "it is excluded"),
         **dict.fromkeys(kept, "it is kept with the labels"),
         **dict.fromkeys(weights, "it holds the weights"),
     }
-    if options.schema:
-        features = _fitted_features(table, options.schema, finder)
-        _check_against_model(features, named, categorical, excluded)
-    else:
-        features = [
-            _feature(table, column, encode=name in categorical)
-            for name, column in (named | categorical).items()
-        ]
-    used = {feature.column for feature in features}
-
-    fitted_ids = _folded((options.schema or {}).get("ids", ()))
-    ids = [
-        column
-        for column in table.columns
+    used, fitted_ids = {each.column for each in features}, _folded(fitted.ids if fitted else ())
+    others = [c for c in table.columns if c.name not in used and c.name not in reasons]
+    ids = {
+        column.name: column
+        for column in ([] if options.as_given else [*kept.values(), *others])
         if column.name not in used
-        and column.name not in excluded | weights
-        and not column.absent_from
-        and (fold(column.name) in fitted_ids or is_row_id(table, column))
-    ]
-    reasons = {column.name: "it is a row id" for column in ids} | reasons
-
-    if not options.schema and not named:
-        encoded = {feature.column: feature for feature in features}
+        and not column.unusable
+        and (fold(column.name) in fitted_ids or row_ids.is_row_id(table, column))
+    }
+    guesses = dict.fromkeys(ids.keys() - kept.keys(), "it is a row id")
+    otherwise = "the model does not use it" if fitted else named and "it is not in columns="
+    if not otherwise:
+        guesses = _guesses(table, others) | guesses
+        given = {each.column: each for each in features}
+        rest = {c.name for c in others if c.name not in guesses and not c.left_out}
         features = [
-            encoded.get(column.name) or _feature(table, finder.whole(column))
+            given.get(column.name) or _feature(table, _usable(column))
             for column in table.columns
-            if column.name in encoded or not (column.name in reasons or column.left_out)
+            if column.name in given or column.name in rest
         ]
-        used = {feature.column for feature in features}
-    otherwise = "the model does not use it" if options.schema else named and "it is not in columns="
+        used = {each.column for each in features}
     left_out = {
-        column.name: reasons.get(column.name) or otherwise or str(column.left_out)
-        for column in table.columns
-        if column.name not in used
+        c.name: reasons.get(c.name) or guesses.get(c.name) or otherwise or str(c.left_out)
+        for c in table.columns
+        if c.name not in used
     }
     if not features:
         why = "; ".join(f'"{name[:60]}": {reason}' for name, reason in list(left_out.items())[:5])
         raise InputError(
-            f"{table.name} has no numeric column to cluster ({why}); check sep= and skip_rows=, "
-            "or encode text with categorical="
+            f"{table.name} has no numeric column to cluster ({why}); name some with columns=, "
+            "check sep= and skip_rows=, or encode text with categorical="
         )
 
-    weight_feature = next((_feature(table, column) for column in weights.values()), None)
-    if weight_feature and weight_feature.length is not None:
+    weight = next((_feature(table, column) for column in weights.values()), None)
+    if weight and weight.field.length is not None:
         raise InputError(f'weights= needs one number a row, but "{options.weights}" holds lists')
-    carried = list((kept | {column.name: column for column in ids}).values())
-    return Choice(features, weight_feature, carried, [column.name for column in ids], left_out)
+    carried = pa.schema([(column.name, column.type) for column in (kept | ids).values()])
+    recipe = Recipe(features, weight, carried, table.missing_words, options.na_values)
+    numeric = [c.name for c in others if c.name in guesses and (c.guessed or not c.left_out)]
+    return Choice(recipe, list(kept), list(ids), left_out, [] if otherwise else numeric)
 
 
-class _Finder:
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._exact = {column.name: column for column in table.columns}
-        self._folded: dict[str, list[Column]] = {}
-        for column in table.columns:
-            self._folded.setdefault(fold(column.name), []).append(column)
+def _guesses(table: Table, columns: Sequence[Column]) -> dict[str, str]:
+    """Why each of those columns is left out that holds numbers, but probably measures nothing."""
+    guesses = {c.name: str(c.left_out) for c in columns if c.guessed}
+    for column in columns:
+        if row_ids.is_saved_index(column):
+            guesses[column.name] = "it is the index"
+        elif row_ids.is_named_as_id(column.name) and not is_list(column.type):
+            guesses[column.name] = "it is a row id"
+    plain = [c for c in columns if not (c.left_out or c.fault or c.unusable or c.name in guesses)]
+    return guesses | {c.name: "it counts the rows" for c in row_ids.counters(table, plain)}
 
-    def has(self, name: str) -> bool:
-        return fold(name) in self._folded
 
-    def one(self, name: str, asker: str) -> Column:
-        matches = [self._exact[name]] if name in self._exact else self._folded.get(fold(name), [])
-        if len(matches) > 1:
-            names = [column.name for column in matches]
-            raise InputError(f'{asker} names "{name}", which could be any of {names}')
-        if not matches:
-            close = difflib.get_close_matches(name, self._exact, n=1)
-            listed = ", ".join(list(self._exact)[:20]) + (", ..." if len(self._exact) > 20 else "")
-            hint = f'did you mean "{close[0]}"?' if close else f"its columns are {listed}"
-            raise InputError(
-                f'{asker} names column "{name}", which {self._table.name} lacks; {hint}'
-            )
-        return matches[0]
+def _all(
+    table: Table, names: Sequence[str], asker: str, must_be_usable: bool = True
+) -> dict[str, Column]:
+    found = {}
+    for name in names:
+        column = table.find(name, asker)
+        if column.name in found:
+            raise InputError(f'{asker} names column "{column.name}" twice')
+        found[column.name] = _usable(column) if must_be_usable else column
+    return found
 
-    def all(
-        self, names: Sequence[str], asker: str, must_be_whole: bool = True
-    ) -> dict[str, Column]:
-        found = {}
-        for name in names:
-            column = self.one(name, asker)
-            if column.name in found:
-                raise InputError(f'{asker} names column "{column.name}" twice')
-            found[column.name] = self.whole(column) if must_be_whole else column
-        return found
 
-    @staticmethod
-    def whole(column: Column) -> Column:
-        if column.absent_from:
-            raise InputError(
-                f'column "{column.name}" is missing from {column.absent_from}, though other files '
-                "have it; leave it out with exclude="
-            )
-        return column
+def _usable(column: Column) -> Column:
+    if column.unusable:
+        raise InputError(column.unusable)
+    return column
+
+
+def _numeric(table: Table, column: Column) -> Column:
+    if not column.numbers or is_text(column.type) or pa.types.is_dictionary(column.type):
+        first = next(table.values(column.name), [None])[0] if is_text(column.type) else None
+        reason = VECTORS_AS_TEXT if is_vector(str(first)) else column.left_out
+        raise InputError(
+            f'column "{column.name}" is not numeric ({reason}); leave it out, or let '
+            "open_data choose and encode the columns"
+        )
+    return column
 
 
 def _feature(table: Table, column: Column, *, encode: bool = False) -> Feature:
+    name = column.name
     if encode:
-        levels = find_levels(table, column)
-        return Feature(column.name, column.name, column.name, column.type, levels=levels)
+        return Feature(Field(name, levels=find_levels(table, column)), name, name, column.type)
     if column.fault:
         raise InputError(column.fault)
     if column.numbers is None:
         raise InputError(
-            f'column "{column.name}" is not numeric ({column.left_out}); leave it out, '
+            f'column "{name}" is not numeric ({column.left_out}); leave it out, '
             "or encode it with categorical="
         )
-    type_ = column.type if column.numbers == column.name else pa.float64()
+    type_ = column.type if column.numbers == name else pa.float64()
     length = find_list_length(table, column) if is_list(type_) else None
-    return Feature(column.name, column.name, column.numbers, type_, length=length)
+    return Feature(Field(name, length), name, column.numbers, type_)
 
 
-def _fitted_features(table: Table, schema: Mapping[str, Any], finder: _Finder) -> list[Feature]:
-    if "features" in schema:
-        records = schema["features"]
-    elif "feature_names" in schema:
-        records = _records_from_names(schema["feature_names"], finder)
-    else:
-        raise InputError(f"the model was fitted on part of an array, but {table.name} is a table")
+def _by_name(table: Table, schema: Schema | None) -> Schema | None:
+    """The model's schema, unless one side has no names, so that columns count by position."""
+    if schema is None or schema.names is None:
+        if schema and schema.positions and schema.positions != tuple(range(schema.width or 0)):
+            raise InputError(
+                f"the model was fitted on part of an array, but {table.name} is a table"
+            )
+        return None
+    return None if go_by_position(schema.names, [c.name for c in table.columns]) else schema
+
+
+def _fitted_features(table: Table, schema: Schema) -> list[Feature]:
     features = []
-    for record in records:
-        column = finder.whole(finder.one(record["column"], "the model"))
-        if "levels" in record:
-            levels = tuple(record["levels"])
-            feature = Feature(column.name, column.name, column.name, column.type, levels=levels)
-            _warn_of_new_levels(table, column, levels)
+    for field in _fields_in(table, schema):
+        column = _usable(table.find(field.column, "the model"))
+        if field.levels is not None:
+            feature = Feature(field, column.name, column.name, column.type)
+            _warn_of_new_levels(table, column, field.levels)
         else:
             feature = _feature(table, column)
-            if feature.length != record.get("length"):
+            if feature.field.length != field.length:
                 raise InputError(
-                    f'column "{column.name}" has {feature.length or 1} values a row, '
-                    f"but the model was fitted on {record.get('length', 1)}"
+                    f'column "{column.name}" has {feature.field.length or 1} values a row, '
+                    f"but the model was fitted on {field.length or 1}"
                 )
-        features.append(replace(feature, name=record["column"]))
+        features.append(feature if feature.field == field else replace(feature, field=field))
+    if len({feature.column for feature in features}) < len(features):
+        raise InputError(f"{table.name} has only one column for two of the model's features")
     return features
 
 
-def _records_from_names(names: Sequence[str], finder: _Finder) -> list[dict[str, Any]]:
-    """Undo `Feature.names`, for a model that knows only the columns of a data frame."""
-    records: dict[str, dict[str, Any]] = {}
-    for name in names:
-        stems = [name[: equals.start()] for equals in re.finditer("=", name)]
-        stem = next(filter(finder.has, stems), None)
-        element = re.fullmatch(r"(.*)\[(\d+)]", name)
-        if finder.has(name) or not (stem or element):
-            records[name] = {"column": name}
-        elif stem:
-            record = records.setdefault(stem, {"column": stem, "levels": []})
-            record["levels"].append(name[len(stem) + 1 :])
-        elif element:
-            records[element[1]] = {"column": element[1], "length": int(element[2]) + 1}
-    return list(records.values())
+def _fields_in(table: Table, schema: Schema) -> list[Field]:
+    """The model's fields, as this table has them: raw, or encoded as `open_data` returns them.
+
+    A model that was fitted on such an encoded frame knows nothing but its columns' names.
+    """
+    fields: dict[str, Field] = {}
+    for field in schema.fields or map(Field, schema.names or ()):
+        name = field.column
+        stem = None if table.has(name) else next(filter(table.has, _stems(name)), None)
+        if stem is None:
+            encoded = not table.has(name) and table.has(field.names[0])
+            fields |= {each: Field(each) for each in field.names} if encoded else {name: field}
+        elif name[len(stem)] == "=":
+            known = fields.get(stem, Field(stem)).levels or ()
+            fields[stem] = Field(stem, levels=(*known, name[len(stem) + 1 :]))
+        else:
+            fields[stem] = Field(stem, (fields.get(stem, Field(stem)).length or 0) + 1)
+    if tuple(name for field in fields.values() for name in field.names) != schema.names:
+        raise InputError(f"{table.name} lacks the encoded columns that the model was fitted on")
+    return list(fields.values())
+
+
+def _stems(name: str) -> list[str]:
+    """The columns that could have given a feature this name."""
+    return [name[: match.start()] for match in re.finditer(r"=|\[\d+]$", name)]
 
 
 def _warn_of_new_levels(table: Table, column: Column, fitted: Sequence[str]) -> None:
@@ -245,7 +268,7 @@ def _check_against_model(
 ) -> None:
     """The options of the fit may be repeated, but they cannot change the model's features."""
     used = {feature.column for feature in features}
-    encoded = {feature.column for feature in features if feature.levels is not None}
+    encoded = {feature.column for feature in features if feature.field.levels is not None}
     conflicts = {
         "columns=": (used - encoded) ^ (named.keys() - encoded) if named else set(),
         "categorical=": categorical.keys() - encoded,

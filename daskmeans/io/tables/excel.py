@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from daskmeans.errors import InputError, import_extra
-from daskmeans.io.tables.files import File
+from daskmeans.io.files import File
 from daskmeans.io.tables.notation import looks_numeric
 from daskmeans.io.tables.table import fold
 

@@ -5,85 +5,75 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmeans.errors import InputError
-from daskmeans.io.tables.limits import MAX_LEVELS
-from daskmeans.io.tables.notation import Notation
-from daskmeans.io.tables.table import Column, Table, is_list, is_text
+from daskmeans.errors import InputError, RowError
+from daskmeans.io.schema import Field
+from daskmeans.io.tables.notation import VECTORS_AS_TEXT, Notation, is_vector
+from daskmeans.io.tables.table import Column, Table, decoded, is_text
 
-_FIT_IN_FLOAT32 = (
+MAX_LEVELS = 1_000
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_FIT_IN_FLOAT32 = {
     *(pa.float32(), pa.float16(), pa.bool_(), pa.null()),
     *(pa.int8(), pa.uint8(), pa.int16(), pa.uint16()),
-)
+}
 
 
 @dataclass(frozen=True)
 class Feature:
-    name: str  # as the model spells it
+    field: Field  # as the model spells it
     column: str  # as the table spells it
-    field: str  # where the pieces hold it
+    stored_in: str  # the field of the pieces
     type: pa.DataType
-    length: int | None = None
-    levels: tuple[str, ...] | None = None
 
     @property
     def is_scalar(self) -> bool:
-        return self.levels is None and self.length is None
+        return self.field.levels is None and self.field.length is None
 
     @property
     def width(self) -> int:
-        return len(self.levels) if self.levels is not None else self.length or 1
-
-    @property
-    def names(self) -> list[str]:
-        if self.levels is not None:
-            return [f"{self.name}={level}" for level in self.levels]
-        if self.length is not None:
-            return [f"{self.name}[{index}]" for index in range(self.length)]
-        return [self.name]
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """What a model has to remember to find this feature in other data."""
-        if self.levels is not None:
-            return {"column": self.name, "levels": list(self.levels)}
-        return {"column": self.name} | ({"length": self.length} if self.length else {})
+        return self.field.length or len(self.field.levels or [0])
 
     @property
     def fits_in_float32(self) -> bool:
-        type_ = self.type.value_type if is_list(self.type) else self.type
-        return self.levels is not None or type_ in _FIT_IN_FLOAT32
+        type_ = self.type.value_type if self.field.length else self.type
+        return self.field.levels is not None or type_ in _FIT_IN_FLOAT32
 
-    def numbers(self, values: pa.Array, type_: pa.DataType, first_row: int) -> pa.Array:
-        if pa.types.is_dictionary(values.type):
-            values = values.dictionary_decode()
+    def numbers(self, values: pa.Array, type_: pa.DataType, notation: Notation) -> pa.Array:
+        if not pa.types.is_floating(values.type):
+            values = decoded(values)
         if is_text(values.type):
-            values, _, _, unreadable = Notation().parse(values)
+            values, _, _, unreadable = notation.parse(values)
             if unreadable:
-                raise InputError(
-                    f'column "{self.column}" holds {unreadable[1][:40]!r} in row '
-                    f"{first_row + unreadable[0]:,}, which is not a number; leave the column "
-                    "out, or encode it with categorical="
+                row, text = unreadable
+                advice = "leave the column out, or encode it with categorical="
+                raise RowError(
+                    f'column "{self.column}" holds {text[:40]!r} in ',
+                    row,
+                    f", which is not a number; {VECTORS_AS_TEXT if is_vector(text) else advice}",
                 )
-        return values if values.type == type_ else values.cast(type_, safe=False)
+        if pa.types.is_duration(values.type):
+            ticks = values.cast(pa.int64()).cast(pa.float64(), safe=False)
+            values = pc.divide(ticks, _PER_SECOND[values.type.unit])
+        values = values if values.type == type_ else values.cast(type_, safe=False)
+        return notation.without_markers(values)
 
-    def write_lists(self, lists: pa.Array, out: np.ndarray, first_row: int) -> None:
-        if lists.null_count == len(lists):
+    def write_lists(self, lists: pa.Array, out: np.ndarray, notation: Notation) -> None:
+        if (lists := decoded(lists)).null_count == len(lists):
             out[:] = np.nan
             return
         lengths = pc.list_value_length(lists)
-        row = pc.index(pc.not_equal(lengths, self.length), True).as_py()
-        if row >= 0:
-            raise InputError(
-                f'column "{self.column}" has a list of {lengths[row]} values in row '
-                f"{first_row + row:,}, but its first list has {self.length}"
+        if (row := pc.index(pc.not_equal(lengths, self.width), True).as_py()) >= 0:
+            raise RowError(
+                f'column "{self.column}" has a list of {lengths[row]} values in ',
+                row,
+                f", but its first list has {self.width}",
             )
-        values = self.numbers(lists.flatten(), pa.from_numpy_dtype(out.dtype), first_row)
+        values = self.numbers(lists.flatten(), pa.from_numpy_dtype(out.dtype), notation)
         rows = values.to_numpy(zero_copy_only=False).reshape(-1, self.width)
         if lists.null_count:
             out[:] = np.nan
@@ -95,7 +85,7 @@ class Feature:
         self, values: pa.Array, out: np.ndarray, missing_words: Sequence[str]
     ) -> None:
         unseen, missing = -1, -2
-        position = {level: index for index, level in enumerate(self.levels or ())}
+        position = {level: index for index, level in enumerate(self.field.levels or ())}
         encoded = _as_text(values).dictionary_encode(null_encoding="encode")
         levels = [_level(text, missing_words) for text in encoded.dictionary.to_pylist()]
         lookup = [missing if level is None else position.get(level, unseen) for level in levels]
@@ -107,8 +97,8 @@ class Feature:
 
 
 def find_list_length(table: Table, column: Column) -> int:
-    if pa.types.is_fixed_size_list(column.type):
-        return column.type.list_size
+    if size := getattr(getattr(column.type, "storage_type", column.type), "list_size", None):
+        return size
     for lists in table.values(column.name):
         if lists.null_count < len(lists) and (length := len(lists.drop_null()[0])):
             return length
@@ -138,11 +128,7 @@ def find_levels(table: Table, column: Column) -> tuple[str, ...]:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    if pa.types.is_floating(values.type):
-        values = pc.if_else(pc.is_nan(values), None, values)
-    return values.cast(pa.string())
+    return decoded(values).cast(pa.string())
 
 
 def _level(text: str | None, missing_words: Sequence[str]) -> str | None:

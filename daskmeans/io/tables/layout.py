@@ -17,9 +17,8 @@ from clevercsv.exceptions import Error as DetectionError
 from daskmeans.errors import InputError
 from daskmeans.io.source import ReadOptions
 from daskmeans.io.tables.header import Head, Row
-from daskmeans.io.tables.limits import MAX_LINE_BYTES
-from daskmeans.io.tables.lines import check_line_length
-from daskmeans.io.tables.notation import MISSING_WORDS, Notation, find_decimal
+from daskmeans.io.tables.lines import MAX_LINE_BYTES, check_line_length
+from daskmeans.io.tables.notation import MISSING_WORDS, Notation, are_codes, find_decimal
 from daskmeans.io.tables.table import check_column_count
 
 _HEAD_BYTES = 2**16
@@ -38,6 +37,7 @@ class Layout:
     has_header: bool
     n_used: int  # the columns before those that only trailing separators make
     numeric: list[bool]  # which columns start out as numbers
+    codes: list[bool]  # which start out as zero-padded codes
     padded: bool  # whether spaces follow the separators
     notation: Notation
 
@@ -91,6 +91,7 @@ def read_layout(
         has_header=header_row is not None,
         n_used=max(used, default=0) + 1,
         numeric=numeric,
+        codes=([*map(are_codes, columns)] + [False] * len(header))[: len(header)],
         padded=sep == " " or (len(used) > 1 and 2 * n_padded > len(data)),
         notation=Notation(decimal, tuple(options.na_values)),
     )

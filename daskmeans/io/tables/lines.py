@@ -5,23 +5,28 @@ from __future__ import annotations
 import codecs
 import io
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import PurePosixPath
 from typing import IO
 
+import chardet
 import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
 from fsspec.compression import compr
 
 from daskmeans.errors import InputError
-from daskmeans.io.tables.files import COMPRESSIONS, File
-from daskmeans.io.tables.limits import MAX_LINE_BYTES
+from daskmeans.io.files import File
+from daskmeans.io.listing import COMPRESSIONS
 
+MAX_LINE_BYTES = 4 * 2**20
 BLOCK_BYTES = 4 * 2**20
 _ENCODING_SAMPLE_BYTES = 2**16
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16"),
+    *("cp1252", "cp1250", "cp1251", "cp1254", "cp932", "gb18030", "cp949"),
+]
 _QUOTE = ord('"')
 
 
@@ -44,7 +49,7 @@ def utf8_chunks(file: File, encoding: str | None) -> Iterator[bytes]:
 
 
 def _decompressed(raw: IO[bytes], file: File) -> IO[bytes]:
-    compression = COMPRESSIONS.get(PurePosixPath(file.path).suffix.lower())
+    compression = COMPRESSIONS.get(file.suffix)
     if compression is None:
         return raw
     if compression == "xz":
@@ -61,23 +66,13 @@ def _decompressed(raw: IO[bytes], file: File) -> IO[bytes]:
 
 
 def _encoding_of(head: bytes, file_name: str) -> str:
-    # End on a whole character, in UTF-16 too.
-    end = head.rfind(b"\n") if len(head) == _ENCODING_SAMPLE_BYTES else -1
-    sample = head[: end + end % 2] if end > 0 else head
-    matches = from_bytes(
-        sample,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=1.0,
-        preemptive_behaviour=False,
-    )
-    if not matches:
-        raise InputError(
-            f"{file_name} is not UTF-8, UTF-16 or Windows-1252 text; "
-            "if it is text, name its encoding with encoding="
-        )
-    # Valid UTF-8 is no accident, though a lone "−" or "é" can score better as Windows-1252.
-    is_utf8 = any("utf_8" in match.could_be_from_charset for match in matches)
-    return "utf_8" if is_utf8 else matches[0].encoding
+    found = chardet.detect(head, include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
+        raise InputError(f"{file_name} is not text; if it is, name its encoding with encoding=")
+    if not found.lower().startswith(("ascii", "utf")):
+        message = f'read {file_name} with encoding="{found}"; name another if its text looks wrong'
+        warnings.warn(message, stacklevel=2)
+    return "utf-8" if found == "ascii" else found
 
 
 def _codec_name(encoding: str) -> str:

@@ -35,6 +35,18 @@ _POINT_DECIMAL = re.compile(
 )
 _EITHER = re.compile(r"[-+−]?[1-9]\d?\d?[.,]\d{3}")
 
+VECTORS_AS_TEXT = "it holds vectors written as text; parse them, and save them as lists in Parquet"
+
+
+def is_vector(cell: str) -> bool:
+    return re.match(r"[\[(]\s*[-+]?[\d.]+(e[-+]?\d+)?(\s*,\s*|\s+)[-+\[\d.]", cell) is not None
+
+
+def are_codes(cells: Iterable[str]) -> bool:
+    """Whether these are digits of which some start with a zero, as postcodes do."""
+    present = [cell for cell in cells if cell not in MISSING_WORDS]
+    return all(map(str.isdecimal, present)) and any(c[0] == "0" and c.strip("0") for c in present)
+
 
 def looks_numeric(cell: str) -> bool:
     return _looks_numeric(cell) is not None
@@ -78,7 +90,7 @@ class Notation:
         markers = [float(word) for word in spelled if re.fullmatch(_number("."), word)]
         if not markers:
             return numbers
-        return pc.if_else(pc.is_in(numbers, pa.array(markers)), None, numbers)
+        return pc.if_else(pc.is_in(numbers, pa.array(markers, numbers.type)), None, numbers)
 
     def _plain_numbers(self, text: pa.Array) -> pa.Array | None:
         if self.decimal == ",":
@@ -137,6 +149,15 @@ def find_decimal(columns: Iterable[Sequence[str]], sep: str, file_name: str) -> 
             'or decimal=","'
         )
     return None
+
+
+def evidence_of_decimal(cells: pa.Array) -> list[str]:
+    """A few cells of each kind that `find_decimal` tells apart."""
+    cells = pc.ascii_trim_whitespace(cells)
+    either = pc.match_substring_regex(cells, f"^{_EITHER.pattern}$")
+    marked = pc.and_not(pc.match_substring_regex(cells, "[.,]"), either)
+    kinds = either, marked, pc.ascii_is_decimal(cells)
+    return [cell for kind in kinds for cell in cells.filter(kind)[:3].to_pylist()]
 
 
 def unreadable_message(column: str, value: str, place: str) -> str:

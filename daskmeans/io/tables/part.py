@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmeans.io.source import Batch
+from daskmeans.errors import RowError
+from daskmeans.io.source import Batch, Part
 from daskmeans.io.tables.features import Feature
-from daskmeans.io.tables.table import Piece, is_text
+from daskmeans.io.tables.notation import Notation
+from daskmeans.io.tables.table import POSITION, Piece, is_text
 from daskmeans.kernels.layout import copy_into_rows
 
 
@@ -24,36 +27,41 @@ class Recipe:
     weights: Feature | None
     kept: pa.Schema
     missing_words: tuple[str, ...]
+    na_values: Sequence[str]
 
-    @property
+    @cached_property
     def n_features(self) -> int:
         return sum(feature.width for feature in self.features)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         exact = all(feature.fits_in_float32 for feature in self.features)
         return np.dtype(np.float32 if exact else np.float64)
 
+    @property
+    def notation(self) -> Notation:
+        return Notation(na_values=tuple(self.na_values))
+
     def fields(self, with_kept: bool) -> list[str]:
-        names = [each.field for each in (*self.features, self.weights) if each]
+        names = [each.stored_in for each in (*self.features, self.weights) if each]
         return list(dict.fromkeys(names + (self.kept.names if with_kept else [])))
 
-    def write_rows(self, batch: pa.RecordBatch, out: np.ndarray, first_row: int) -> None:
+    def write_rows(self, batch: pa.RecordBatch, out: np.ndarray) -> None:
         start = 0
         for are_scalars, group in groupby(self.features, lambda feature: feature.is_scalar):
             features = list(group)
             if are_scalars:
-                columns = _by_columns(batch, features, out.dtype, first_row)
+                columns = self._by_columns(batch, features, out.dtype)
                 copy_into_rows(columns, out[:, start : start + len(features)])
                 start += len(features)
                 continue
             for feature in features:
-                values, target = batch.column(feature.field), out[:, start : start + feature.width]
-                if feature.levels is None:
-                    feature.write_lists(values, target, first_row)
+                values = batch.column(feature.stored_in)
+                target, start = out[:, start : start + feature.width], start + feature.width
+                if feature.field.levels is None:
+                    feature.write_lists(values, target, self.notation)
                 else:
                     feature.write_indicators(values, target, self.missing_words)
-                start += feature.width
 
     def kept_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = []
@@ -64,45 +72,54 @@ class Recipe:
             columns.append(values.cast(field.type))
         return pa.record_batch(columns, schema=self.kept)
 
+    def _by_columns(
+        self, batch: pa.RecordBatch, features: Sequence[Feature], dtype: np.dtype
+    ) -> np.ndarray:
+        type_ = pa.from_numpy_dtype(dtype)
+        batch = batch.select([feature.stored_in for feature in features])
+        if self.na_values or batch.schema.types != [type_] * len(features):
+            pairs = zip(features, batch.columns, strict=True)
+            columns = [feature.numbers(values, type_, self.notation) for feature, values in pairs]
+            batch = pa.record_batch(columns, names=[""] * len(columns))
+        # Arrow would turn them into rows too, but more slowly than `copy_into_rows`.
+        return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
 
 @dataclass(frozen=True)
-class TablePart:
+class TablePart(Part):
     pieces: Sequence[Piece]
     recipe: Recipe
-    first_row: int
-
-    @property
-    def n_rows(self) -> int:
-        return sum(piece.n_rows for piece in self.pieces)
+    n_rows: int
+    skips_rows: bool = False
 
     def read(self, *, with_kept: bool = False) -> Batch:
-        recipe = self.recipe
+        recipe, with_positions = self.recipe, with_kept and self.skips_rows
         with_kept = with_kept and len(recipe.kept) > 0
         rows = np.empty((self.n_rows, recipe.n_features), recipe.dtype)
         weights = np.empty(self.n_rows) if recipe.weights else None
-        fields, kept, start = recipe.fields(with_kept), [], 0
-        for piece in self.pieces:
-            for batch in piece.batches(fields):
-                stop, first_row = start + batch.num_rows, self.first_row + start
-                recipe.write_rows(batch, rows[start:stop], first_row)
+        positions = np.empty(self.n_rows, np.int64) if with_positions else None
+        fields, kept, start = recipe.fields(with_kept) + [POSITION] * with_positions, [], 0
+        for batch in (batch for piece in self.pieces for batch in piece.batches(fields)):
+            part = slice(start, start + batch.num_rows)
+            try:
+                recipe.write_rows(batch, rows[part])
                 if recipe.weights and weights is not None:
-                    values = batch.column(recipe.weights.field)
-                    numbers = recipe.weights.numbers(values, pa.float64(), first_row)
-                    weights[start:stop] = numbers.to_numpy(zero_copy_only=False)
-                if with_kept:
-                    kept.append(recipe.kept_columns(batch))
-                start = stop
+                    values = batch.column(recipe.weights.stored_in)
+                    weights[part] = recipe.weights.numbers(values, pa.float64(), recipe.notation)
+            except RowError as error:
+                raise error.at(self.place(start + error.row)) from None
+            if with_kept:
+                kept.append(recipe.kept_columns(batch))
+            if positions is not None:
+                positions[part] = batch.column(POSITION)
+            start = part.stop
         assert start == len(rows), "a piece has fewer rows than it declared"
-        return Batch(rows, weights, pa.Table.from_batches(kept) if with_kept else None)
+        table = pa.Table.from_batches(kept, recipe.kept) if with_kept else None
+        return Batch(rows, weights, table, positions)
 
-
-def _by_columns(
-    batch: pa.RecordBatch, features: Sequence[Feature], dtype: np.dtype, first_row: int
-) -> np.ndarray:
-    type_ = pa.from_numpy_dtype(dtype)
-    batch = batch.select([feature.field for feature in features])
-    if batch.schema.types != [type_] * len(features):
-        columns = [f.numbers(batch.column(i), type_, first_row) for i, f in enumerate(features)]
-        batch = pa.record_batch(columns, names=[""] * len(columns))
-    # Arrow would turn them into rows too, but more slowly than `copy_into_rows`.
-    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    def place(self, index: int) -> str:
+        for piece in self.pieces:
+            if index < piece.n_rows:
+                break
+            index -= piece.n_rows
+        return piece.place(index)

@@ -1,4 +1,4 @@
-"""From files to a `Source`: read the format, choose the columns, group the rows into parts."""
+"""From a table to a `Source`: pick the rows, choose the columns, and group the rows into parts."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from daskmeans.blocks.threads import local_threads, stream_here
 from daskmeans.errors import InputError
-from daskmeans.io.source import ReadOptions, Source
+from daskmeans.io.listing import Listed
+from daskmeans.io.source import PartsSource, ReadOptions
 from daskmeans.io.tables.choice import choose_columns
-from daskmeans.io.tables.files import File
-from daskmeans.io.tables.limits import MAX_FEATURES
+from daskmeans.io.tables.conditions import conditions_on
 from daskmeans.io.tables.parquet import RowGroups, read_parquet
 from daskmeans.io.tables.part import Recipe, TablePart
 from daskmeans.io.tables.scratch import Scratch
-from daskmeans.io.tables.table import Piece, Table
+from daskmeans.io.tables.table import POSITION, Piece, Table
 
+MAX_FEATURES = 100_000
 PART_BYTES = 32 * 2**20
 # A row group can only be read from its start, so it is one part, or else is copied to scratch.
 # This size admits pandas' default group of 2**20 rows with 32 float64 columns.
@@ -24,84 +26,75 @@ MAX_PART_BYTES = 272 * 2**20
 
 
 def open_table(
-    name: str, files: Sequence[File], options: ReadOptions, scratch_folder: str | None
-) -> Source:
-    fitted = options.schema or {}
-    if "positions" in fitted and fitted["positions"] == list(range(fitted["width"])):
-        # A model of a whole plain array knows no names, so the columns count by position.
-        options = replace(options, schema=None)
+    name: str, files: Sequence[Listed], options: ReadOptions, scratch_folder: str | None
+) -> PartsSource:
     scratch = Scratch(scratch_folder)
     if files[0].format == "Parquet":
-        table = read_parquet(name, files)
-    else:
-        table = _read_cells(name, files, options, scratch)
+        return table_source(read_parquet(name, files, options), options, scratch)
+    # Imported here because Parquet needs none of the detectors.
+    from daskmeans.io.tables.text import read_cells
+
+    source = table_source(read_cells(name, files, options, scratch), options, scratch)
+    return replace(source, parsed=True)
+
+
+def table_source(table: Table, options: ReadOptions, scratch: Scratch | None = None) -> PartsSource:
+    """Without `scratch`, the table is in memory."""
+    if options.where and table.pieces:
+        conditions = conditions_on(table, options.where)
+        tested = [replace(piece, conditions=conditions) for piece in table.pieces]
+        counted = stream_here(local_threads(), Piece.counted, tested)
+        table = replace(table, pieces=[each for each in counted if each.n_rows], skips_rows=True)
     if not table.pieces:
-        raise InputError(f"{name} has no rows of data")
+        which = "that meet where=" if options.where else "of data"
+        raise InputError(f"{table.name} has no rows {which}")
 
     choice = choose_columns(table, options)
-    kept = pa.schema([(column.name, column.type) for column in choice.kept])
-    recipe = Recipe(choice.features, choice.weights, kept, table.missing_words)
-    if recipe.n_features > MAX_FEATURES:
+    recipe = choice.recipe
+    if scratch and recipe.n_features > MAX_FEATURES:
         raise InputError(
-            f"{name} gives {recipe.n_features:,} features, and the limit is {MAX_FEATURES:,}; "
-            "choose fewer with columns="
+            f"{table.name} gives {recipe.n_features:,} features, and the limit is "
+            f"{MAX_FEATURES:,}; choose fewer with columns="
         )
-    row_bytes = recipe.n_features * recipe.dtype.itemsize
-    pieces = _small_pieces(table, recipe, row_bytes, scratch)
-    return Source(
-        name=name,
-        parts=list(_parts(pieces, recipe, max(PART_BYTES // row_bytes, 1))),
-        n_features=recipe.n_features,
-        dtype=recipe.dtype,
-        columns=tuple(name for feature in choice.features for name in feature.names),
-        kept=tuple(kept.names),
-        left_out=choice.left_out,
-        schema=choice.schema,
-        parsed=files[0].format != "Parquet",
+    target = max(PART_BYTES // (recipe.n_features * recipe.dtype.itemsize), 1)
+    if scratch:
+        groups: Iterable[list[Piece]] = _groups(
+            _small_pieces(table, recipe, target, scratch), target
+        )
+    else:
+        groups = ([piece] for piece in table.pieces)
+    return PartsSource(
+        parts=[TablePart(g, recipe, sum(p.n_rows for p in g), table.skips_rows) for g in groups],
+        skips_rows=table.skips_rows,
+        lazy=not options.as_given,
+        **choice.describe(table),
     )
 
 
-def _read_cells(name: str, files: Sequence[File], options: ReadOptions, scratch: Scratch) -> Table:
-    # Imported here because Parquet needs none of the detectors.
-    from daskmeans.io.tables import excel, lines, text
-
-    reader = text.TextReader(options, scratch)
-    for file in files:
-        if file.format == "Excel":
-            chunks = excel.sheet_as_text(file, options.sheet, options.decimal)
-            reader.add(file.name, chunks, excel.SEPARATOR)
-        else:
-            reader.add(file.name, lines.utf8_chunks(file, options.encoding))
-    table = reader.table(name)
-    pa.default_memory_pool().release_unused()  # or it adds to the peak of the fit that follows
-    return table
-
-
-def _small_pieces(
-    table: Table, recipe: Recipe, row_bytes: int, scratch: Scratch
-) -> Iterator[Piece]:
+def _small_pieces(table: Table, recipe: Recipe, step: int, scratch: Scratch) -> Iterator[Piece]:
     """The pieces, with those that are too large for a part copied to scratch in slices."""
-    step = max(PART_BYTES // row_bytes, 1)
     for piece in table.pieces:
-        if piece.n_rows * row_bytes <= MAX_PART_BYTES:
+        if piece.n_rows * recipe.n_features * recipe.dtype.itemsize <= MAX_PART_BYTES:
             yield piece
             continue
-        for batch in piece.batches(recipe.fields(with_kept=True)):
+        for batch in piece.batches([*recipe.fields(with_kept=True), POSITION]):
             for start in range(0, batch.num_rows, step):
-                yield scratch.put(pa.table(batch.slice(start, step)), table.name)
+                some = pa.table(batch.slice(start, step))
+                copy = scratch.put(some, piece.origin)
+                yield replace(piece, reader=copy, n_rows=len(some), first=None, conditions=())
 
 
-def _parts(pieces: Iterable[Piece], recipe: Recipe, target_rows: int) -> Iterator[TablePart]:
+def _groups(pieces: Iterable[Piece], target_rows: int) -> Iterator[list[Piece]]:
     group: list[Piece] = []
-    first_row = n_rows = 0
+    n_rows = 0
     for piece in pieces:
         if group and n_rows + piece.n_rows > target_rows:
-            yield TablePart(group, recipe, first_row)
-            group, first_row, n_rows = [], first_row + n_rows, 0
+            yield group
+            group, n_rows = [], 0
         n_rows += piece.n_rows
-        last = group[-1] if group else None
-        if isinstance(last, RowGroups) and isinstance(piece, RowGroups) and last.file is piece.file:
-            group[-1] = last.extended_to(piece)
+        last = group[-1].reader if group else None
+        if isinstance(last, RowGroups) and (both := last.joined_with(piece.reader)):
+            group[-1] = replace(group[-1], reader=both, n_rows=group[-1].n_rows + piece.n_rows)
         else:
             group.append(piece)
-    yield TablePart(group, recipe, first_row)
+    yield group

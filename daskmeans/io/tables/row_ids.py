@@ -1,55 +1,81 @@
-"""Telling a row id from a measurement."""
+"""Telling the columns that name or count rows from measurements."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmeans.io.tables.table import Column, Table, is_text
+from daskmeans.io.tables.table import Column, Table, decoded, is_list
 
-_ID_SAMPLE_ROWS = 200_000
-_ID_LIKE = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)\.?$|^id[\W_])|[a-z0-9](Id|ID|Key)$|^ID[A-Z]"
-    r"|(?i:^(#|pk|idx|index|row|row[ _]?(num|number|names?)|unnamed: 0|__index_level_\d+__)$)"
+_SAMPLE_ROWS = 200_000
+_LEAST_COUNTED = 20  # rows; fewer could run 1, 2, 3 by chance
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")  # "BranchID" is "Branch" and "ID"
+_ID_WORDS = {"id", "key", "uuid", "guid"}
+# These are ids only if their values differ from row to row: "NO" is also a gas.
+_PERHAPS_ID = re.compile(
+    r"(?i)(^|[\W_])(no|nr)\.?$|^(#|pk|idx|index|row([ _]?(num(ber)?|names?))?)$"
 )
-# In one letter case, "customerid" is told from "humid" and "paid" only by knowing the words.
-_RUN_TOGETHER_ID = re.compile(r"(?i).{3,}id$")
-_WORD_ENDING_IN_ID = re.compile(
-    r"(?i)(ac|pa|hum|val|liqu|flu|sol|lip|gr|hybr|rap|cov|o|\bb|_b|\bm|_m|\ba|_a)id$"
-)
+_SAVED_INDEX = re.compile(r"(?i)unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
-def is_id_like(name: str) -> bool:
-    if _ID_LIKE.search(name):
-        return True
-    return bool(_RUN_TOGETHER_ID.match(name)) and not _WORD_ENDING_IN_ID.search(name)
+def is_named_as_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(word.lower() for word in _WORDS.findall(name))
+
+
+def may_be_id(name: str) -> bool:
+    return is_named_as_id(name) or bool(_PERHAPS_ID.search(name) or _SAVED_INDEX.fullmatch(name))
+
+
+def is_saved_index(column: Column) -> bool:
+    return column.is_index or bool(_SAVED_INDEX.fullmatch(column.name))
 
 
 def is_row_id(table: Table, column: Column) -> bool:
-    if not (column.is_index or is_id_like(column.name)):
+    if is_list(column.type) or pa.types.is_nested(column.type):
         return False
-    sample, n_rows = [], 0
-    for values in table.values(column.name):
-        sample.append(values[: _ID_SAMPLE_ROWS - n_rows])
-        n_rows += len(sample[-1])
-        if n_rows == _ID_SAMPLE_ROWS:
+    if is_named_as_id(column.name):
+        return True
+    if not (column.is_index or may_be_id(column.name)):
+        return False
+    values = _first_values(table, column.name, pa.large_string())
+    has_fractions = pc.match_substring_regex(values, r"^\s*-?\d*[.,]\d*[1-9]\d*$").true_count
+    return not has_fractions and len(values.unique()) == len(values)
+
+
+def counters(table: Table, columns: Sequence[Column]) -> list[Column]:
+    """Those of these numeric columns that run 0, 1, 2, ... or 1, 2, 3, ..."""
+    scalars = {
+        str(column.numbers): column
+        for column in columns
+        if column.numbers != column.name
+        or pa.types.is_integer(column.type)
+        or pa.types.is_floating(column.type)
+    }
+    batches = (batch for piece in table.pieces for batch in piece.batches([*scalars]))
+    if not scalars or (head := next(batches, None)) is None:
+        return []
+    return [
+        column
+        for field, column in scalars.items()
+        if head.column(field)[:2].to_pylist() in ([0, 1], [1, 2], [0], [1])
+        and _counts(_first_values(table, field, pa.float64()))
+    ]
+
+
+def _counts(values: pa.Array) -> bool:
+    steps = np.diff(values.to_numpy(zero_copy_only=False))
+    return len(values) >= _LEAST_COUNTED and bool((steps == 1).all())
+
+
+def _first_values(table: Table, field: str, type_: pa.DataType) -> pa.Array:
+    sample, n_rows = [pa.array([], type_)], 0
+    for values in table.values(field):
+        values = decoded(values[: _SAMPLE_ROWS - n_rows])
+        sample.append(values.cast(type_, safe=False))
+        if (n_rows := n_rows + len(values)) == _SAMPLE_ROWS:
             break
-    values = pa.chunked_array(
-        [each.cast(sample[0].type if is_text(sample[0].type) else column.type) for each in sample]
-    )
-    if isinstance(values.type, pa.BaseExtensionType):  # such as UUID
-        values = values.cast(values.type.storage_type)
-    if pa.types.is_floating(values.type):
-        values = values.cast(pa.float64())
-        if not pc.all(pc.equal(values, pc.floor(values))).as_py():
-            return False
-    elif is_text(values.type):
-        # Distinct fractions are measurements, whatever their name: "NO" is a gas.
-        fractions = pc.match_substring_regex(values.cast(pa.string()), r"^\s*-?\d*[.,]\d*[1-9]\d*$")
-        if pc.any(fractions).as_py():
-            return False
-    elif pa.types.is_nested(values.type) or pa.types.is_dictionary(values.type):
-        return False
-    return len(values.unique()) == n_rows
+    return pa.concat_arrays(sample)

@@ -38,9 +38,8 @@ def _remove_unless_on_a_cluster(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
 
 
-class StoredPiece:
+class StoredRows:
     def __init__(self, table: pa.Table, origin: str) -> None:
-        self.n_rows: int = table.num_rows
         self._origin = origin
         self._table: pa.Table | None = table
         self._path = ""
@@ -76,12 +75,12 @@ class Scratch:
         self._parent = parent
         self._temporary: _TemporaryFolder | None = None
         self._folder: Path | None = None
-        self._unwritten: list[StoredPiece] = []
+        self._unwritten: list[StoredRows] = []
         self._n_bytes = 0
         self._n_files = 0
 
-    def put(self, table: pa.Table, origin: str) -> StoredPiece:
-        piece = StoredPiece(table, origin)
+    def put(self, table: pa.Table, origin: str) -> StoredRows:
+        piece = StoredRows(table, origin)
         self._unwritten.append(piece)
         self._n_bytes += table.nbytes
         if self._n_bytes > IN_MEMORY_BYTES:

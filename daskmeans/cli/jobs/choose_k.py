@@ -1,0 +1,55 @@
+"""`daskmeans choose-k`: compare numbers of clusters, and fit the best."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from daskmeans.cli.jobs.fit import settings_for
+from daskmeans.cli.jobs.job import Job, Progress, describe_input
+from daskmeans.cli.jobs.labelling import label
+from daskmeans.fitting.choose_k import choose, require_seeding
+from daskmeans.report.fit_report import fit_sections
+from daskmeans.report.summary import summarize
+
+
+def choose_k(
+    job: Job,
+    given: Mapping[str, Any],
+    progress: Progress,
+    *,
+    ks: Iterable[int],
+    criterion: str,
+    model_path: str | None = None,
+    report_path: str | None = None,
+) -> dict[str, Any]:
+    require_seeding(given)
+    outputs, settings = job.fit_outputs(model_path, None, report_path), settings_for(given)
+    with outputs, job.open(progress) as source:
+        choice = choose(source, ks, criterion, settings, on_stage=progress.stage)
+        model = choice.model
+        # JSON has no infinity, which is what a criterion gives for a cost of 0.
+        columns = [
+            [v if math.isfinite(v) else None for v in c.tolist()] for c in choice.table.values()
+        ]
+        summary = summarize(model) | describe_input(source)
+        summary |= {
+            "best_k": choice.best_k,
+            "stands_out": choice.stands_out,
+            "criterion": criterion,
+            "table": [
+                dict(zip(choice.table, row, strict=True)) for row in zip(*columns, strict=True)
+            ],
+        }
+        if report_path is not None:
+            sample = label(
+                job, source, model, outputs, progress, labels_path=None, sample=True
+            ).sample
+            sections = fit_sections(model, summary, sample)
+            job.stage_report(
+                outputs, report_path, f"Choice of k for {source.name}", sections, progress
+            )
+        if model_path is not None:
+            model.save(outputs.staged(model_path), job.storage_options)
+    return summary

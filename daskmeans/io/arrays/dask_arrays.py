@@ -1,0 +1,191 @@
+"""Dask arrays as sources, and sources as Dask arrays."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, DataNode, Task, TaskRef
+
+from daskmeans.blocks.graph import Graph, Node
+from daskmeans.blocks.loading import Chunk, Chunks
+from daskmeans.errors import InputError
+from daskmeans.io.arrays.values import (
+    check_dtype,
+    check_shape,
+    check_weights_shape,
+    checked_weights,
+    is_instance,
+    to_rows,
+    to_weights,
+)
+from daskmeans.io.source import Part, PartsSource, ResultNames, RowFunction, Source
+from daskmeans.kernels.rows import Rows, is_sparse
+
+
+def _resolve(graph: Graph, key: Any) -> Any:
+    while isinstance(graph.get(key), Alias) and graph[key].target != key:
+        key = graph[key].target
+    return key
+
+
+def node_of(graph: Graph, key: Any) -> Node:
+    """A chunk's own task, to be nested in its consumer, so that reads never run ahead of use."""
+    key = _resolve(graph, key)
+    return graph[key] if isinstance(graph.get(key), Task) else TaskRef(key)
+
+
+def _is_held(graph: Graph, key: Any) -> bool:
+    key = _resolve(graph, key)
+    if key not in graph:  # `dask.optimize` drops the futures of a persisted array
+        return True
+    value = graph[key]
+    return isinstance(value, DataNode | np.ndarray) or is_instance(value, "distributed", "Future")
+
+
+def _with_known_lengths(array: da.Array) -> da.Array:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+@dataclass(frozen=True)
+class OnChunk:
+    """Calls a row function on one chunk. Its token spares Dask from hashing a whole model."""
+
+    function: RowFunction
+    dtype: Any
+    names: ResultNames
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __call__(self, rows: Rows, start: float, number: int) -> np.ndarray:
+        if not math.isnan(start):
+            return self.function(rows, int(start)).astype(self.dtype, copy=False)
+        try:
+            return self(rows, 0, number)
+        except InputError as error:
+            raise InputError(f"{error} (rows count from the start of chunk {number})") from None
+
+
+@dataclass(kw_only=True, repr=False)
+class ArraySource(Source):
+    array: da.Array
+    weights: da.Array | None = None  # that came with it
+
+    @classmethod
+    def of(cls, array: da.Array) -> ArraySource:
+        check_shape(array.shape)
+        check_dtype(array.dtype)
+        array = _with_known_lengths(array) if np.isnan(array.shape[1]) else array
+        return cls(name="the input", array=array, n_features=int(array.shape[1]), dtype=array.dtype)
+
+    def _chunks(self, weights: Any) -> Chunks:
+        arrays = [self.array]
+        if weights is not None:
+            arrays[0] = _with_known_lengths(self.array)
+            arrays.append(_aligned_weights(weights, arrays[0].chunks[0]))
+        arrays = dask.optimize(*arrays)  # together, so that they share what they have in common
+        graph = {
+            key: task for array in arrays for key, task in dict(array.__dask_graph__()).items()
+        }
+        array, keys = arrays[0], arrays[0].__dask_keys__()
+        weight_nodes = (
+            [node_of(graph, key) for key in arrays[-1].__dask_keys__()] if arrays[1:] else None
+        )
+        nodes = [
+            Task(
+                None,
+                _array_chunk,
+                self.n_features,
+                weight_nodes and weight_nodes[i],
+                *(node_of(graph, key) for key in row),
+            )
+            for i, row in enumerate(keys)
+        ]
+        held = array.numblocks[1] == 1 and all(_is_held(graph, row[0]) for row in keys)
+        # The size of sparse chunks cannot be told from their shape.
+        if np.isnan(array.shape[0]) or not isinstance(da.utils.meta_from_array(array), np.ndarray):
+            return Chunks(graph, nodes, self.n_features, persisted=held)
+        return Chunks(graph, nodes, self.n_features, array.chunks[0], array.nbytes, held)
+
+    def _map_rows(self, function: RowFunction, dtype: Any, names: ResultNames) -> da.Array:
+        # Not `map_blocks`, which copies every chunk when it drops an axis.
+        array: Any = self.array
+        on_chunk = OnChunk(function, dtype, names)
+        name, widths = f"label-{on_chunk.token}", () if isinstance(names, str) else ((len(names),),)
+        starts = np.cumsum([0, *array.chunks[0]])
+        layer: Graph = {}
+        for i, row in enumerate(array.__dask_keys__()):
+            key = (name, i, *[0] * len(widths))
+            chunk = Task(None, _array_chunk, self.n_features, None, *map(TaskRef, row))
+            layer[key] = Task(key, _on_array_chunk, on_chunk, chunk, starts[i], i)
+        graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])
+        meta = np.empty((0,) * (1 + len(widths)), dtype)
+        return da.Array(graph, name, (array.chunks[0], *widths), meta=meta)
+
+
+def _on_array_chunk(on_chunk: OnChunk, chunk: Chunk, start: float, number: int) -> np.ndarray:
+    return on_chunk(chunk.rows, start, number)
+
+
+def _aligned_weights(weights: Any, lengths: Sequence[int]) -> da.Array:
+    if is_instance(weights, "dask.dataframe", "Series"):
+        weights = weights.to_dask_array()
+    if not isinstance(weights, da.Array):
+        weights = da.from_array(checked_weights(weights, sum(lengths)), name=False)
+    weights = _with_known_lengths(weights)
+    check_weights_shape(weights.shape, sum(lengths))
+    return weights.rechunk((tuple(lengths),), method="tasks")
+
+
+def _array_chunk(n_features: int, weights: Any, *pieces: Any) -> Chunk:
+    if len(pieces) == 1:
+        rows = to_rows(pieces[0])
+    elif is_sparse(to_rows(pieces[0][:0])):
+        from scipy.sparse import hstack
+
+        rows = to_rows(hstack([to_rows(piece) for piece in pieces], format="csr"))
+    else:
+        rows = to_rows(np.hstack([to_rows(piece) for piece in pieces]))
+    if rows.shape[1:] != (n_features,):
+        raise InputError(f"the array has {n_features} columns, but a chunk has shape {rows.shape}")
+    return Chunk(rows, None if weights is None else to_weights(weights))
+
+
+def stacked_rows(source: PartsSource) -> da.Array:
+    meta: Any = np.empty((0, 0), source.dtype)
+    if source.sparse_nbytes is not None:
+        from scipy.sparse import csr_matrix
+
+        meta = csr_matrix(meta)
+    return _stacked(source, "rows", (source.n_features,), meta)
+
+
+def stacked_weights(source: PartsSource) -> da.Array:
+    return _stacked(source, "weights", (), np.empty(0))
+
+
+def _stacked(source: PartsSource, what: str, row_shape: tuple[int, ...], meta: Any) -> da.Array:
+    name = unique_name()
+    keys = [(name, index) + (0,) * len(row_shape) for index in range(len(source.parts))]
+    pairs = zip(keys, source.parts, strict=True)
+    graph: Graph = {key: Task(key, _read, part, what) for key, part in pairs}
+    chunks = (tuple(part.n_rows for part in source.parts), *((size,) for size in row_shape))
+    return da.Array(graph, name, chunks, meta=meta)
+
+
+def _read(part: Part, what: str) -> Any:
+    return getattr(part.read(), what)
+
+
+def unique_name() -> str:
+    # Under a name made from the path, a cluster would answer with rows since overwritten.
+    return f"open-data-{uuid.uuid4().hex}"

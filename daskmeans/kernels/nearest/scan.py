@@ -1,0 +1,150 @@
+"""The nearest centre of WIDTH rows at a time, exactly, with no distance matrix in memory.
+
+Each lane is one row, so the running minimum needs no horizontal step and the same code serves
+every d and k. The screen's scores are only bounds. Every centre that they cannot rule out is
+judged by direct float64 differences, and ties go to the lowest index.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from daskmeans.kernels.direct import prefetch_row
+from daskmeans.kernels.jit import helper
+from daskmeans.kernels.nearest.byte_screen import score_bytes
+from daskmeans.kernels.nearest.ranking import (
+    DOWN,
+    RANKING_ERROR,
+    UP,
+    Found,
+    distance_of,
+    settle_rows,
+    two_best,
+)
+from daskmeans.kernels.nearest.scoring import GROUP, score_floats, score_integers
+from daskmeans.kernels.nearest.screen import BYTES, FLOAT, INTEGER, MANHATTAN, Screen
+from daskmeans.kernels.nearest.sketch import finish_sketch
+from daskmeans.kernels.simd.lanes import (
+    WIDTH,
+    absolute,
+    add,
+    load,
+    multiply,
+    multiply_add,
+    not_above,
+    prefetch,
+    splat,
+    store,
+    where_less,
+)
+from daskmeans.kernels.simd.row_loads import SIDE
+from daskmeans.kernels.simd.transpose import load_square
+
+_HUGE = 1e30  # sizes below this cannot overflow a score
+
+
+def work_length(screen: Screen) -> int:
+    """Of the tile that `scan` works in: the rows' features, a spare row, and the scores."""
+    return len(screen.origin) + len(screen.offsets) + GROUP
+
+
+@helper()
+def _sizes(work: np.ndarray, d: int, manhattan: bool) -> Any:
+    """Each row's gap to the origin."""
+    even, odd = splat(0), splat(0)
+    for f in range(0, d, 2):
+        x, y = load(work, f), load(work, f + 1)
+        if manhattan:
+            even, odd = add(even, absolute(x)), add(odd, absolute(y))
+        else:
+            even, odd = multiply_add(x, x, even), multiply_add(y, y, odd)
+    size = add(even, odd)
+    # A row too large to score gets NaN scores, which no comparison trusts.
+    return where_less(size, splat(_HUGE), size, splat(np.nan))
+
+
+@helper(inline=False)
+def scan(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    count: int,
+    centers: np.ndarray,
+    which: np.ndarray,
+    screen: Screen,
+    settle: bool,
+    work: np.ndarray,
+    exact: np.ndarray,
+    found: Found,
+) -> tuple[int, int]:
+    """Find the nearest of `centers[which]` for each of `rows[picks[:count]]`.
+
+    With `settle` the place in `which` is exact (-1 if no gap is finite), and the distance
+    to it is an upper bound; without, they are a guess and a lower bound. `which` is padded to a
+    multiple of GROUP. `work` and `exact` are scratch space.
+    Returns the numbers of rows that are equally near to two centres, and of float64 gaps taken.
+    """
+    mode, origin, scale, panel, offsets, steps, error, floor, basis = screen
+    manhattan, sketched = mode == MANHATTAN, len(basis) > 0
+    scores, n_tied, n_gaps = len(origin) + 1, 0, 0
+    # A sketch's coordinates are float scores against its basis, whose last row is all 0.
+    floats = (which[: len(basis)], basis, basis[-1]) if sketched else (which, panel, offsets)
+    float_which, float_panel, float_offsets = floats
+    for i in range(count, count + -count % WIDTH):
+        picks[i] = picks[count - 1]
+
+    row_bytes = rows.shape[1] * rows.itemsize
+    scattered = picks[count - 1] - picks[0] >= count
+    spread = mode != FLOAT and not manhattan and row_bytes >= 256 and len(which) >= GROUP * WIDTH
+    for first in range(0, count, WIDTH):
+        for f in range(0, len(origin), SIDE):
+            for lane in range(0, WIDTH, SIDE):
+                load_square(work, lane, f, rows, picks, first + lane, origin, scale)
+        following, last = first + WIDTH, min(first + 2 * WIDTH, count)
+        ahead = rows, picks, following, last if spread else 0
+        if scattered and not spread:
+            for j in range(following, last):
+                prefetch_row(rows, picks[np.uint64(j)])
+        elif not spread:
+            for offset in range(0, min(WIDTH * row_bytes, 4096), 64):
+                prefetch(rows, (picks[np.uint64(first)] + WIDTH) * row_bytes + offset)
+        size = _sizes(work, rows.shape[1], manhattan)
+        base = multiply_add(size, splat(-error if manhattan else 1 - error), splat(-floor))
+
+        if mode == FLOAT or manhattan or sketched:
+            start = splat(0) if sketched else base
+            score_floats(work, scores, float_which, float_panel, float_offsets, start, manhattan)
+        if mode == INTEGER:
+            scored = finish_sketch(work, scores, len(basis), size, error) if sketched else size
+            score_integers(work, scores, which, panel, offsets, steps, base, scored, ahead)
+        elif mode == BYTES:
+            score_bytes(work, scores, panel, offsets, steps, base, rows.shape[1], ahead)
+
+        nearest, runner_up, place = two_best(work, scores, len(which))
+        if sketched or mode == BYTES:
+            nearest = splat(np.inf)
+        elif settle:
+            # The winner's size is at most twice the row's plus twice their gap.
+            nearest = multiply_add(size, splat(6 * error), add(nearest, splat(2 * floor)))
+            nearest = multiply(nearest, splat((UP + RANKING_ERROR) / (1 - 4 * error)))
+        store(found.places, first // WIDTH, place)
+        store(
+            found.nearest, first // WIDTH, distance_of(nearest, manhattan, UP if settle else DOWN)
+        )
+        store(found.others, first // WIDTH, distance_of(runner_up, manhattan, DOWN))
+        if unsure := not_above(runner_up, nearest) if settle else 0:
+            tied, gaps = settle_rows(
+                rows,
+                picks,
+                first,
+                unsure,
+                centers,
+                manhattan,
+                scale,
+                base,
+                work,
+                scores,
+                exact,
+                found,
+            )
+            n_tied, n_gaps = n_tied + tied, n_gaps + gaps
+    return n_tied, n_gaps

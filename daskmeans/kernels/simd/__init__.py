@@ -1,0 +1,1 @@
+"""Vector types and operations for kernels, written in the IR of LLVM."""
