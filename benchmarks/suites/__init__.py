@@ -10,10 +10,22 @@ from benchmarks.suites import (
     out_of_core,
     quality,
     sampling,
+    shortcuts,
 )
 
 SUITES = {
     suite.name: suite
-    for module in (lloyd, fits, quality, grid, sampling, out_of_core, family, etl, interfaces)
+    for module in (
+        lloyd,
+        fits,
+        quality,
+        grid,
+        sampling,
+        out_of_core,
+        family,
+        etl,
+        shortcuts,
+        interfaces,
+    )
     for suite in module.SUITES
 }

@@ -142,7 +142,10 @@ class Blocks(ABC):
 
     @abstractmethod
     def map(self, function: Callable[..., Block], *shared: Any) -> Blocks:
-        """Blocks of `function(block, *shared)`, kept in memory if these are. These are used up."""
+        """Apply `function` to each block. `self` must not be used afterwards.
+
+        The new blocks are kept in memory if the old ones were.
+        """
 
     @abstractmethod
     def sample(self, function: Callable[..., Block], *shared: Any) -> Blocks:

@@ -26,7 +26,7 @@ class LocalBlocks(Blocks):
 
     @classmethod
     def gather(cls, blocks: list[Block], threads: int = 1) -> LocalBlocks:
-        """Uses up the list."""
+        """Cut the rows into blocks afresh. The list is emptied, to free the old ones."""
         target = block_bytes(sum(block.nbytes for block in blocks))
         return cls(recut(blocks, target), threads, gathered=True)
 

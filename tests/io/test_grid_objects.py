@@ -77,3 +77,11 @@ def test_plots_read_a_zarr_array_as_the_fit_does():
     array = zarr.create_array({}, data=(ROWS * 100).astype("i2"), attributes={"scale_factor": 0.01})
     ax = plots.clusters(KMeans(2).fit(array), array)
     assert max(abs(limit) for limit in ax.get_xlim()) < 10
+
+
+@pytest.mark.filterwarnings("error")
+@LAZY
+def test_labels_of_stacked_cells_can_be_unstacked(form):
+    stacked = form(GRID).stack(cell=["lat", "lon"]).T
+    labels, expected = (KMeans(4, random_state=0).fit_predict(X) for X in (stacked, GRID))
+    assert_array_equal(labels.unstack().sel(lat=GRID["lat"]), expected)

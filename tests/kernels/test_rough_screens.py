@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.nearest.bounds import Bounds
 from daskmeans.kernels.nearest.byte_screen import make_byte_screen
-from daskmeans.kernels.nearest.screen import make_screen
+from daskmeans.kernels.nearest.screen import INTEGER_LENGTH, make_screen
 from daskmeans.kernels.rows import as_rows, read_only
 from daskmeans.kernels.simd.lanes import BYTES_ARE_FASTER, HAS_PAIR_PRODUCTS
 from tests import oracle
@@ -59,3 +59,12 @@ def test_bytes_are_chosen_where_they_rule_out_most_centres():
     assert labels[5] == labels[6] == -1
     oracle.assert_nearest(labels[7:], rows[7:], points)
     assert len(rows) < memo["bounds"].n_gaps < 4 * len(rows)
+
+
+def test_the_integer_error_covers_values_that_all_round_the_same_way():
+    d = max(range(24, 400), key=lambda d: (INTEGER_LENGTH / d**0.5 + 0.5) % 1)
+    noise = np.random.default_rng(0).standard_normal(d)
+    rows = as_rows(np.ones((16, d)))
+    for step in np.geomspace(1e-3, 0.1, 30):  # to a rival, whose roundings cancel
+        points = read_only(np.vstack([1 + step * noise, np.ones(d), np.zeros((30, d))]))
+        assert (Centers(points, "squared").nearest(rows) == 1).all()

@@ -67,15 +67,10 @@ class Features:
 
     def describe(self, dataset: xr.Dataset) -> dict[str, Any]:
         """The fields of a `Source`."""
-        coords = {
-            str(name): coord.variable
-            for name, coord in sorted(dataset.coords.items(), key=lambda item: str(item[0]))
-            if set(coord.dims) <= set(self.row_dims)
-        }
         first = dataset[self.variables[0]]
         system = str({**first.encoding, **first.attrs}.get("grid_mapping"))
-        if system in dataset.data_vars:
-            coords[system] = dataset.variables[system]
+        dataset = dataset.set_coords(system) if system in dataset else dataset
+        coords = _coords_along(dataset, self.row_dims)
         shape = tuple(dataset.sizes[dim] for dim in self.row_dims)
         attrs = {"grid_mapping": system} if system in coords else {}
         grid = Grid(self.row_dims, shape, coords, attrs, self._positions_on(dataset))
@@ -102,8 +97,12 @@ class Features:
             }
             own, positions = np.split(positions, [math.prod(sizes.values())])
             maps[name] = tuple(sizes), own.reshape(*[tuple(sizes.values())])
-        outside = [name for name, c in dataset.coords.items() if {*c.dims} - {*self.feature_dims}]
-        return xr.Dataset(maps, dataset.drop_vars(outside).coords)
+        return xr.Dataset(maps, _coords_along(dataset, self.feature_dims))
+
+
+def _coords_along(dataset: xr.Dataset, dims: Sequence[str]) -> xr.Coordinates:
+    outside = [name for name, coord in dataset.coords.items() if {*coord.dims} - {*dims}]
+    return dataset.coords.to_dataset().drop_vars(outside).coords
 
 
 def choose_features(dataset: xr.Dataset, options: ReadOptions, name: str) -> Features:

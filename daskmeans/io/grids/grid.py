@@ -18,7 +18,7 @@ class Grid:
 
     dims: tuple[str, ...]
     shape: tuple[int, ...]
-    coords: Mapping[str, xr.Variable]  # those that lie along `dims`
+    coords: xr.Coordinates  # those that lie along `dims`
     attrs: Mapping[str, str]  # of a map: the name of its reference system
     # Each variable on its feature dimensions alone, holding each feature's position, or -1.
     features: xr.Dataset
@@ -62,7 +62,7 @@ class Grid:
             if at.ndim
         }
         coords: dict[Any, Any] = dict(self.features.coords.variables) if maps else {}
-        coords.update(self.coords)
+        coords.update(self.coords.variables)
         # The input's chunks and codecs may belong to another Zarr format.
         plain = {
             name: coord.astype(object) if coord.dtype.kind == "U" else coord.drop_encoding()

@@ -46,7 +46,7 @@ def check_labels_path(path: str | os.PathLike[str], source: PartsSource) -> None
             raise InputError(
                 f'{name} cannot hold the kept column "{asked[0]}"; write .parquet or .csv instead'
             )
-        taken = (*source.grid.dims, *source.grid.coords) if source.grid else ()
+        taken = (*source.grid.dims, *map(str, source.grid.coords)) if source.grid else ()
     else:
         # SQL engines do not tell "Cluster" from "cluster".
         taken = tuple(column.lower() for column in source.kept)

@@ -67,7 +67,9 @@ class ZarrWriter:
     def _create(self, name: str, dtype: np.dtype) -> zarr.Array:
         is_label = dtype.kind == "i"
         attrs: dict[str, Any] = dict(self._grid.attrs) if self._grid else {}
-        if others := [c for c in (self._grid.coords if self._grid else ()) if c not in self._dims]:
+        if others := [
+            str(c) for c in (self._grid.coords if self._grid else ()) if c not in self._dims
+        ]:
             attrs["coordinates"] = " ".join(others)
         # Opened at its own path: the group above it is not to exist until all is written.
         return zarr.create_array(

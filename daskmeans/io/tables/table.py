@@ -123,7 +123,7 @@ class Table:
 def typed_column(name: str, type_: pa.DataType, *, is_index: bool = False) -> Column:
     """A column of a format that declares its types."""
     left_out, is_numeric = _why_left_out(type_)
-    spark = pa.types.is_struct(type_) and type_.names == ["type", "size", "indices", "values"]
+    spark = pa.types.is_struct(type_) and {*type_.names} == {"type", "size", "indices", "values"}
     if spark:
         left_out = "it holds Spark's vectors; make them lists with vector_to_array"
     left_out = "it is the index" if is_index else left_out

@@ -77,7 +77,7 @@ def distance_of(gaps: Any, manhattan: bool, rounding: float) -> Any:
 
 @helper()
 def upper_bound(gap: float, manhattan: bool, scale: float) -> float:
-    """On the distance, in the screen's units, that stays one as a float32."""
+    """Return an upper bound on the scaled distance that still holds after rounding to float32."""
     return (gap if manhattan else math.sqrt(gap)) * scale * UP + TINY
 
 

@@ -123,7 +123,8 @@ def scan(
         if sketched or mode == BYTES:
             nearest = splat(np.inf)
         elif settle:
-            # The winner's size is at most twice the row's plus twice their gap.
+            # The true gap is at most the score plus 2 * error * (|x| + |c|) + 2 * floor, and the
+            # winner's size |c| is at most twice the row's plus twice that gap. Solve for the gap.
             nearest = multiply_add(size, splat(6 * error), add(nearest, splat(2 * floor)))
             nearest = multiply(nearest, splat((UP + RANKING_ERROR) / (1 - 4 * error)))
         store(found.places, first // WIDTH, place)

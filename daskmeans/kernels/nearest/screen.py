@@ -58,10 +58,20 @@ def make_screen(centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> Screen
 
 
 def float_error(d: int) -> float:
+    """The share of the sizes |x| + |c| that float32 can lose, in roundings of 2**-24.
+
+    A row's size is a sum of d terms, and so loses d roundings. The product is added in d steps to
+    a total of at most twice the sizes, which loses 2d. The 16 cover the rounding of the inputs.
+    """
     return (3 * d + 16) * 2.0**-24
 
 
 def integer_error(d: int) -> float:
+    """The share of the sizes |x| + |c| that rounding to integers can lose.
+
+    Each value moves by at most 1/2, so a vector moves by a share e = sqrt(d) / 2 / INTEGER_LENGTH
+    of its length. Twice the product then moves by (2e + e**2) times the sizes; 1.01 covers e**2.
+    """
     return 1.01 * math.sqrt(d) / INTEGER_LENGTH
 
 

@@ -39,6 +39,8 @@ def sketch_cost(k: int, d: int) -> float:
 def make_sketch(centers: np.ndarray, plain: Screen) -> Screen | None:
     """A screen in the units of `plain`, or None if the centres do not lend themselves to one."""
     k, d = centers.shape
+    # Each float32 coordinate is off by d roundings of the row's length, so the sketch is off by
+    # sqrt(LENGTH) times that. The squared distance moves by 1 + sqrt(2) < 2.5 times that share.
     error = plain.error + integer_error(LENGTH) + 2.5 * (math.sqrt(LENGTH) + 1) * d * 2.0**-24
     if plain.mode != INTEGER or plain.floor == math.inf or error >= 0.125:
         return None
