@@ -20,7 +20,19 @@ if TYPE_CHECKING:
 Action = Callable[[Flags, "Progress"], dict[str, Any]]
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:  # it may repeat an argument, and that may be a URL
+            from daskmeans.io.locations import redact
+
+            raise click.UsageError(redact(error.format_message()), error.ctx) from None
+
+
+@click.group(
+    cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="daskmeans")
 def main() -> None:
     """Fast, exact k-means for data too big for memory.

@@ -14,10 +14,16 @@ from fsspec.implementations.local import LocalFileSystem
 
 from daskmeans.errors import InputError, RunError, import_extra
 
-# A password may hold "/" and "@" (S3 secrets do), but "host:8080/a@b" has none.
-_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:\[]*:(?!\d+/)(?:(?!://)\S)*|[^\s/]*)@")
-# A "?" that no "name=" follows is a wildcard.
-_QUERY = re.compile(r"""(://[^\s?]*)\?[\w%.~&-]+=[^\s"'<>]*""")
+# A password may hold "/" and "@" (S3 secrets do) or a space, but "host:8080/a@b" has none.
+_USER_AND_PASSWORD = re.compile(
+    r"(?<=://)(?:[^\s/:\[]*:(?!\d+(?:[/\s]|$))(?:(?:(?!://)\S)*|[^/@\n]*)|[^\s/]*)@"
+)
+# Outside the web, a "?" that no "name=" follows is a wildcard. A query may hold spaces, so it goes
+# on for as long as another "&name=" follows.
+_QUERY = re.compile(
+    r"""(https?://[^?#\n"'<>]*(?=[?#]\S)|://[^\n"'<>]*?(?=[?#][^\s=/?]+=))"""
+    r"""(?:[^\n"'<>]*&[^\s=]+=)?[^\s"'<>]*"""
+)
 
 
 def locate(
@@ -41,7 +47,7 @@ def is_local(fs: AbstractFileSystem) -> bool:
 
 
 def redact(text: str | os.PathLike[str]) -> str:
-    """The text without the user names, passwords and query strings of the URLs in it."""
+    """The text without the user names, passwords, queries and fragments of the URLs in it."""
     return _QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", os.fspath(text)))
 
 

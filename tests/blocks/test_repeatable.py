@@ -72,6 +72,14 @@ def test_two_workers(loopback_client, expected, monkeypatch):
         assert_same(fit("default", dd.from_pandas(pd.DataFrame(ROWS), 3)), expected["default"])
         shuffled = dd.from_pandas(pd.DataFrame(ROWS).add_prefix("x"), 3).shuffle("x0")
         np.testing.assert_allclose(KMeans(1).fit(shuffled).cluster_centers_[0], ROWS.mean(0))
+        small = dd.from_pandas(pd.DataFrame(ROWS[:2000]).add_prefix("x"), 8)
+        for parts in (
+            small.shuffle("x0"),
+            da.from_array(ROWS[:2000], (-1, 1)).rechunk((250, -1), method="p2p"),
+        ):
+            np.testing.assert_allclose(
+                KMeans(1).fit(parts).cluster_centers_[0], ROWS[:2000].mean(0)
+            )
         labels = expected["default"].predict(X)
         assert scores.davies_bouldin(X, labels) == pytest.approx(
             scores.davies_bouldin(ROWS, labels.compute())

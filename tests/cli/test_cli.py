@@ -103,3 +103,10 @@ def test_names_reach_the_terminal_as_text(run, shops):
     for stream in result.stdout, result.stderr:
         assert "[/red]x" in stream
         assert r"\x1b[2Jy" in stream
+
+
+@pytest.mark.parametrize("line", ["inspect m.npz URL", "fit a.csv -k URL", "URL"])
+def test_a_usage_error_shows_no_secret(run, line):
+    message = run(line.replace("URL", "https://127.0.0.1/a?token=SECRET"), 2).stderr
+    assert "https://127.0.0.1/a" in message
+    assert "SECRET" not in message

@@ -362,3 +362,11 @@ def test_s3(s3_server, monkeypatch):
     publish(urls, [2, 3, 4], s3_server)
     assert stored() == ([2, 3, 4], [2, 3, 4])
     assert [Path(path).name for path in fs.ls("bucket/outputs")] == ["a.parquet", "b.zarr"]
+
+
+def test_csv_holds_no_formula_under_another_separator(tmp_path):
+    kept = pa.table({"note": ["x;=1+1;", "x\t @A1", "a;b"]})
+    path, source = tmp_path / "x.csv", source_of(3, kept=("note",))
+    write_labels(path, path, source, None, [batch([0, 0, 0], kept)])
+    with path.open(newline="") as file:
+        assert [row[0] for row in csv.reader(file)] == ["note", "x;'=1+1;", "x\t' @A1", "a;b"]

@@ -37,9 +37,16 @@ def _resolve(graph: Graph, key: Any) -> Any:
 
 
 def node_of(graph: Graph, key: Any) -> Node:
-    """A chunk's own task, to be nested in its consumer, so that reads never run ahead of use."""
+    """A chunk's own task, to be nested in its consumer, so that reads never run ahead of use.
+
+    A task that waits for others stays apart. It may be a shuffle's output, which only its own
+    worker can read, and two of those in one task would never run.
+    """
     key = _resolve(graph, key)
-    return graph[key] if isinstance(graph.get(key), Task) else TaskRef(key)
+    if not isinstance(task := graph.get(key), Task):
+        return TaskRef(key)
+    waits = any(isinstance(graph.get(_resolve(graph, each)), Task) for each in task.dependencies)
+    return TaskRef(key) if waits else task
 
 
 def _is_held(graph: Graph, key: Any) -> bool:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from daskmeans.io.outputs.labels import LabelBatch
 
 _STARTS_A_FORMULA = r"^(?:[\s\p{Z}]*[=+\-@＝＋－＠]|[\t\r\n])"
+# Where the separator is ";" or a tab, a spreadsheet starts a new cell there, quotes or not.
+_FORMULA_WITHIN = r'([;\t\r\n])([ \p{Z}"]*[=+\-@＝＋－＠])'
 _SIGNED_NUMBER = r"^ *[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)? *$"
 
 
@@ -108,6 +110,8 @@ def _as_text(value: Any) -> str | None:
 def _without_formulas(text: Any) -> Any:
     """An apostrophe goes before text that a spreadsheet would run. "-5" is safe as it is."""
     text = text.cast(pa.large_string())
+    if pc.any(pc.match_substring_regex(text, _FORMULA_WITHIN)).as_py():
+        text = pc.replace_substring_regex(text, _FORMULA_WITHIN, r"\1'\2")
     risky = pc.match_substring_regex(text, _STARTS_A_FORMULA)
     if not pc.any(risky).as_py():
         return text
