@@ -30,6 +30,12 @@ class RowError(InputError):
         return InputError(f"{self.args[0]}{place}{self.args[2]}")
 
 
+class NoRowsError(InputError):
+    """The input is empty. `kept` is the Arrow schema of what its labels would carry, if known."""
+
+    kept: Any = None
+
+
 class RunError(RuntimeError):
     """The job failed while it ran. The command line exits with 1."""
 

@@ -18,6 +18,9 @@ from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.exact import ROUNDING, ranking
 from daskmeans.metrics.base import Hint, Metric, Step, Tally
 
+# Adds up something more in each pass, so that it needs no read of its own after the last.
+Observer = Callable[[Block, Metric, Centers], Any]
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -27,6 +30,7 @@ class Rules:
     on_empty: str = "farthest"
     incremental: bool = False
     momentum: float = 0.0  # the share of a centre's last step that is added to its next
+    observer: Observer | None = None
 
 
 @dataclass
@@ -71,7 +75,7 @@ def descend(
     """Move the centres until `rules` say to stop, or `on_pass` returns True."""
     now = start if isinstance(start, Progress) else Progress(start)
     started = time.perf_counter()
-    metric, tally = measure(blocks, metric, now.points, now.hint)
+    metric, tally = measure(blocks, metric, now.points, now.hint, observer=rules.observer)
     step = metric.update(now.points, tally, now.hint)
 
     while not now.converged and len(now.history) < rules.max_iter:
@@ -136,11 +140,11 @@ def _move(
     last = now.points if rules.stop == "moved" else None
     if rules.momentum > 0 and earlier_targets is not None:
         points = metric.project(_beyond(earlier_targets, targets, rules.momentum), targets)
-        metric, tally = measure(blocks, metric, points, now.hint, last)
+        metric, tally = measure(blocks, metric, points, now.hint, last, rules.observer)
         # Momentum can overshoot; a plain step gains what it promises.
         if tally.cost < cost * (1 - ROUNDING):
             return points, metric, tally, True
-    return targets, *measure(blocks, metric, targets, now.hint, last), False
+    return targets, *measure(blocks, metric, targets, now.hint, last, rules.observer), False
 
 
 def _beyond(before: np.ndarray, after: np.ndarray, share: float) -> np.ndarray:
@@ -172,23 +176,29 @@ def measure(
     points: np.ndarray,
     hint: Hint | None = None,
     last: np.ndarray | None = None,
+    observer: Observer | None = None,
 ) -> tuple[Metric, Tally]:
     """One pass, and the metric with the cap that it used. Counts the rows that left `last`."""
     centers = metric.centers(points)
     if metric.trim:
         metric = with_cap(blocks, metric, centers)
     earlier = None if last is None else metric.centers(last)
-    return metric, blocks.reduce(tally_block, metric, centers, hint or {}, earlier)
+    return metric, blocks.reduce(tally_block, metric, centers, hint or {}, earlier, observer)
 
 
 def tally_block(
-    block: Block, metric: Metric, centers: Centers, hint: Hint, earlier: Centers | None
+    block: Block,
+    metric: Metric,
+    centers: Centers,
+    hint: Hint,
+    earlier: Centers | None,
+    observer: Observer | None,
 ) -> Tally:
-    if earlier is None:
-        return metric.summarize(block, centers, hint)
-    before = metric.label(block, earlier)
+    before = None if earlier is None else metric.label(block, earlier)
     tally = metric.summarize(block, centers, hint)
-    return replace(tally, moved=int(np.count_nonzero(before != metric.label(block, centers))))
+    if before is not None:
+        tally = replace(tally, moved=int(np.count_nonzero(before != metric.label(block, centers))))
+    return tally if observer is None else replace(tally, observed=observer(block, metric, centers))
 
 
 def costs_of(blocks: Blocks, candidates: Sequence[tuple[Metric, np.ndarray]]) -> np.ndarray:

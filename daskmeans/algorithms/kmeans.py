@@ -12,14 +12,16 @@ from daskmeans.algorithms.incremental import sweep_borders
 from daskmeans.algorithms.outliers import without_outliers
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.seeding import Seeding
+from daskmeans.algorithms.seeding.base import topped_up
 from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.algorithms.tree import Tree
 from daskmeans.blocks.block import Blocks
-from daskmeans.kernels.exact import ROUNDING
+from daskmeans.kernels.exact import ROUNDING, comparable
 from daskmeans.metrics import Metric
 
 MOMENTUM = 0.8
 _MOST_SWEEPS = 8
+_TRIES_TO_GROW = 8
 _MOST_POLISHED = 2**32  # bytes of rows, times k
 
 
@@ -51,7 +53,12 @@ class KMeansPlan:
 
     @property
     def uses_samples(self) -> bool:
-        return self.refine is not None
+        return self.refine is not None or self.grows
+
+    @property
+    def grows(self) -> bool:
+        """Whether centres are added to those of a warm start."""
+        return isinstance(self.init, np.ndarray) and len(self.init) < self.k
 
     def start(self, blocks: Blocks, seed: Seed) -> Start:
         """The start of a plan that uses no samples."""
@@ -65,14 +72,18 @@ class KMeansPlan:
 
     def seeds(self, blocks: Blocks, seed: Seed) -> np.ndarray:
         if isinstance(self.init, np.ndarray):
-            return self.init
+            return topped_up(blocks, self.metric, self.init, self.k, seed)
         plain = replace(self.metric, trim=0.0)
         if self.metric.trim:
             blocks = without_outliers(blocks, self.metric, self.k, seed / "outliers")
         return self.init.seed(blocks, plain, self.k, seed / "seeding")
 
     def search(self, coreset: Blocks, for_seeding: Blocks, seed: Seed) -> Start:
-        assert self.refine is not None
+        if self.refine is None:
+            rules = replace(self.rules, max_iter=30, stop="gain", tol=1e-4)
+            starts = (self.seeds(coreset, seed / i) for i in range(_TRIES_TO_GROW))
+            ends = (descend(coreset, self.metric, start, rules) for start in starts)
+            return Start(min(ends, key=lambda end: comparable(end.cost)).points)
         points = self.seeds(for_seeding, seed)
         return Start(self.refine.search(coreset, self.metric, points, self.rules, seed).points)
 

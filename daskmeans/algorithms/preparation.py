@@ -1,4 +1,4 @@
-"""What happens to rows between the input and the metric: gaps, scaling, unit length."""
+"""What happens to rows between the input and the metric: filling, logs, scaling, unit length."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import numpy as np
 from daskmeans.algorithms.survey import Names, Survey, find_flaws, without_skipped
 from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
-from daskmeans.kernels.columns import normalize, rescale
-from daskmeans.kernels.rows import as_points, locate_values, values_of, with_values
+from daskmeans.kernels.columns import normalize, rescale, signed_exp, signed_log, with_logs
+from daskmeans.kernels.rows import Rows, as_points, is_sparse, locate_values, values_of, with_values
 
 _BITS = 36  # of a deviation that the statistics keep; sums are good to about 50
+_FEW_LOGGED = 4  # features, which are quicker to redo one by one than to copy all rows for
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Preparation:
     unit: bool = False
     columns: tuple[str, ...] | None = None
     positions: Sequence[int] | None = None  # if the features are only some columns of a matrix
+    logged: tuple[int, ...] = ()  # the features on the log scale; with any, there is a `scale`
 
     @property
     def names(self) -> Names:
@@ -44,7 +46,12 @@ class Preparation:
         return as_points(kept.rows)
 
     def unscale_centers(self, points: np.ndarray) -> np.ndarray:
-        return points if self.scale is None else points * self.scale + self.shift
+        if self.scale is None:
+            return points
+        centers = points * self.scale + self.shift
+        if self.logged:
+            centers[:, self.logged] = signed_exp(centers[:, self.logged])
+        return centers
 
 
 def column_statistics(facts: Survey) -> tuple[np.ndarray, np.ndarray]:
@@ -79,8 +86,17 @@ def prepare(block: Block, preparation: Preparation) -> Block:
         return block
     rows, zero = block.rows, None
     if preparation.scale is not None and preparation.shift is not None:
-        rows = rescale(rows, preparation.shift, preparation.scale)
+        rows = _rescaled(rows, preparation.logged, preparation.shift, preparation.scale)
     if preparation.unit:
         rows, zero = normalize(rows)
     block = Block(rows, block.weights, block.start, block.numbers)
     return block if zero is None or not zero.any() else block.take(np.flatnonzero(~zero))
+
+
+def _rescaled(rows: Rows, logged: tuple[int, ...], shift: np.ndarray, scale: np.ndarray) -> Rows:
+    if is_sparse(rows) or len(logged) > _FEW_LOGGED:
+        return rescale(with_logs(rows, logged), shift, scale)
+    out = rescale(rows, shift, scale)
+    for f in logged:
+        out[:, f] = (signed_log(rows[:, f]) - shift[f]) / scale[f]
+    return out

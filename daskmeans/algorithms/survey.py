@@ -11,13 +11,14 @@ from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Block, Blocks, join_blocks
 from daskmeans.blocks.loading import checksum_of
 from daskmeans.errors import InputError, RowError
-from daskmeans.kernels.columns import Moments, column_moments, largest_magnitude
+from daskmeans.kernels.columns import Moments, column_moments, largest_magnitude, with_logs
 from daskmeans.kernels.rows import is_sparse, locate_values, values_of, with_values
 
 LARGEST_VALUE = 1e140  # squares, and sums of very many of them, must stay finite in float64
 
 Names = Sequence[str] | Sequence[int] | None  # of the features, or their positions in a matrix
 
+PROFILE_SEED = Seed(0)  # fixed, so that the training rows show no drift from themselves
 _MESSAGES = {
     "infinite": "{column} has {count} infinite {values} (first at {row}); remove or replace them",
     "huge": "{column} has {count} {values} beyond ±1e140 (first at {row}); rescale the data",
@@ -115,6 +116,7 @@ class Survey:
     sparse: bool
     checksum: int
     drawn: tuple[Block, ...]
+    profiled: tuple[Block, ...]  # a sample of the rows as they came, skipped ones too
 
     def __add__(self, other: Survey) -> Survey:
         with np.errstate(all="ignore"):  # flawed values are reported once all are counted
@@ -127,6 +129,7 @@ class Survey:
             self.sparse,
             (self.checksum + other.checksum) % 2**64,
             self.drawn + other.drawn,
+            self.profiled + other.profiled,
         )
 
     @property
@@ -155,6 +158,8 @@ class SurveyPlan:
     with_checksum: bool
     sample_share: float
     seed: Seed
+    logged: tuple[int, ...]  # features whose moments are those of their logs
+    profile_share: float
 
 
 def survey(blocks: Blocks, plan: SurveyPlan, columns: Names) -> Survey:
@@ -174,6 +179,7 @@ def survey(blocks: Blocks, plan: SurveyPlan, columns: Names) -> Survey:
 def _survey_block(block: Block, plan: SurveyPlan) -> Survey:
     checksum = checksum_of(block) % 2**64 if plan.with_checksum else 0
     flaws, absent = weight_flaws(block), np.empty(0, int)
+    profiled = draw_for_profile(block, plan.profile_share)
     if plan.drop_zero_rows:
         stored = with_values(block.rows, values_of(block.rows) != 0)
         block = block.reweighted(block.row_weights() * (stored.sum(axis=1) > 0))
@@ -184,9 +190,20 @@ def _survey_block(block: Block, plan: SurveyPlan) -> Survey:
         flaws += value_flaws
         block = without_skipped(block, absent, plan.missing)
         moments = column_moments(block.rows, block.weights, gaps=plan.missing == "mean")
+    if plan.logged:
+        logs = with_logs(block.rows[:, plan.logged], tuple(range(len(plan.logged))))
+        of_logs = column_moments(logs, block.weights, gaps=len(absent) > 0)
+        for name in ("anchors", "offsets", "squares"):
+            getattr(moments, name)[list(plan.logged)] = getattr(of_logs, name)
     n_usable = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
     drawn = (draw_uniformly(block, plan.sample_share, plan.seed),) if plan.sample_share else ()
-    return Survey(n_usable, len(absent), flaws, moments, is_sparse(block.rows), checksum, drawn)
+    return Survey(
+        n_usable, len(absent), flaws, moments, is_sparse(block.rows), checksum, drawn, profiled
+    )
+
+
+def draw_for_profile(block: Block, share: float, seed: Seed = PROFILE_SEED) -> tuple[Block, ...]:
+    return (draw_uniformly(block, share, seed),) if share else ()
 
 
 def draw_uniformly(block: Block, share: float, seed: Seed) -> Block:

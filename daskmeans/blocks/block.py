@@ -136,6 +136,11 @@ class Blocks(ABC):
     n_features: int
     nbytes: int
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether each pass reads the input."""
+        return False
+
     @abstractmethod
     def reduce(self, function: Callable[..., T], *shared: Any) -> T:
         """The sum of `function(block, *shared)` over all blocks, added in row order."""

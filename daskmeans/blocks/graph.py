@@ -119,6 +119,10 @@ class GraphBlocks(Blocks):
     futures: Sequence[Any] = field(default=(), repr=False)  # the nodes' values, if they are held
     pinned: bool = False  # whether the nodes check their rows against those of the first pass
 
+    @property
+    def is_streamed(self) -> bool:
+        return not self.futures
+
     def persisted(self, name: str = "blocks") -> Blocks:
         if self.runner.client is None:
             return LocalBlocks(

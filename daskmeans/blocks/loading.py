@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Lock
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from dask.task_spec import DataNode, Task
@@ -16,7 +16,7 @@ from daskmeans.blocks.client import fits_in_memory, room_in_memory
 from daskmeans.blocks.graph import Graph, GraphBlocks, Node, Runner, changed_input
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.blocks.threads import stream_here
-from daskmeans.errors import InputError
+from daskmeans.errors import NoRowsError
 from daskmeans.kernels.hashing import checksum
 from daskmeans.kernels.rows import Rows, nbytes_of, stack_rows
 
@@ -26,6 +26,7 @@ _LEAST_LOCAL_BYTES = 2**20  # with no scheduler to pay for, a copy is worth it o
 class Chunk(NamedTuple):
     rows: Rows
     weights: np.ndarray | None = None
+    index: Any = None  # of a pandas table
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,8 @@ def _load(
     return LocalBlocks(pieces, runner.threads)
 
 
-def no_rows(n_features: int) -> InputError:
-    return InputError(
+def no_rows(n_features: int) -> NoRowsError:
+    return NoRowsError(
         f"the input has no rows: 0 sample(s) (shape=(0, {n_features})) "
         "while a minimum of 1 is required"
     )

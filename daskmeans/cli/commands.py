@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ from daskmeans._version import __version__
 from daskmeans.cli import flags as groups
 from daskmeans.cli.config import CONFIG
 from daskmeans.cli.flags import Flags, flag, job_of, settings_of
-from daskmeans.errors import InputError
 
 if TYPE_CHECKING:
     from daskmeans.cli.jobs.job import Progress
@@ -21,6 +19,9 @@ Action = Callable[[Flags, "Progress"], dict[str, Any]]
 
 
 class Group(click.Group):
+    def __call__(self, *args: Any, **more: Any) -> Any:
+        return self.main(*args, obj=groups.OWNS_PROCESS, **more)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -45,11 +46,14 @@ class Command(click.Command):
     """A command whose help lists its flags under headings."""
 
     def __init__(
-        self, action: Action, argument: click.Argument, sections: dict[str, Sequence[click.Option]]
+        self,
+        action: Action,
+        arguments: Sequence[click.Argument],
+        sections: dict[str, Sequence[click.Option]],
     ) -> None:
         options = [option for section in sections.values() for option in section]
         name = action.__name__.replace("_", "-")
-        super().__init__(name, params=[argument, *options], help=action.__doc__)
+        super().__init__(name, params=[*arguments, *options], help=action.__doc__)
         self.action, self.sections = action, sections
 
     def invoke(self, ctx: click.Context) -> None:
@@ -64,16 +68,18 @@ class Command(click.Command):
                 formatter.write_dl([record for record in records if record], col_max=24)
 
 
-def command(argument: click.Argument, **sections: Sequence[click.Option]) -> Callable[..., Action]:
+def command(
+    *arguments: click.Argument, **sections: Sequence[click.Option]
+) -> Callable[..., Action]:
     def register(action: Action) -> Action:
-        main.add_command(Command(action, argument, sections))
+        main.add_command(Command(action, arguments, sections))
         return action
 
     return register
 
 
 _LABELS = "Where to write each row's cluster: .parquet, .csv or .zarr."
-_REPORT = flag("--report", "Where to write a page of charts.", metavar="FILE.html")
+_REPORT = flag("--report", "Where to write a page that explains the clusters.", metavar="FILE.html")
 
 
 @command(
@@ -83,6 +89,7 @@ _REPORT = flag("--report", "Where to write a page of charts.", metavar="FILE.htm
         flag("--labels", _LABELS, metavar="PATH"),
         groups.OUTLIER_SCORE,
         _REPORT,
+        groups.EXAMPLES,
     ],
     Model=[
         flag("-k --n-clusters", "The number of clusters. [default: 8]", int),
@@ -112,9 +119,7 @@ def fit(flags: Flags, progress: Progress) -> dict[str, Any]:
         settings_of(flags),
         progress,
         model_path=flags["model"],
-        labels_path=flags["labels"],
-        report_path=flags["report"],
-        outlier_score=flags["outlier_score"],
+        wanted=groups.wanted_of(flags),
         warm_start=flags["warm_start"],
         checkpoint=flags["checkpoint"],
     )
@@ -127,12 +132,18 @@ def fit(flags: Flags, progress: Progress) -> dict[str, Any]:
         groups.MISSING,
         flag(
             "--max-drift",
-            "Exit with 3 if the mean cost is above this multiple of the cost in training.",
+            "Exit with 3 if the cost or a column has changed by more than this ratio.",
             float,
             metavar="RATIO",
         ),
     ],
-    Outputs=[flag("--labels", _LABELS, metavar="PATH", required=True), groups.OUTLIER_SCORE],
+    Outputs=[
+        flag("--labels", _LABELS, metavar="PATH", required=True),
+        groups.OUTLIER_SCORE,
+        _REPORT,
+        groups.EXAMPLES,
+        groups.switch("allow-empty", "For an input with no rows, write empty labels."),
+    ],
     Columns=[*groups.CHOSEN, *groups.CARRIED],
     Files=groups.FILES,
     Cluster=groups.CLUSTER,
@@ -142,17 +153,14 @@ def predict(flags: Flags, progress: Progress) -> dict[str, Any]:
     """Label the rows of INPUT with a model, and measure drift."""
     from daskmeans.cli.jobs.predict import predict
 
-    limit = flags["max_drift"]
-    if limit is not None and not 0 <= limit < math.inf:
-        raise InputError(f"max_drift= must be a ratio such as 1.5, got {limit}")
     return predict(
         job_of(flags),
         progress,
         model_path=flags["model"],
-        labels_path=flags["labels"],
-        outlier_score=flags["outlier_score"],
+        wanted=groups.wanted_of(flags),
+        allow_empty=flags["allow_empty"],
         missing=flags["missing"],
-        max_drift=limit,
+        max_drift=flags["max_drift"],
     )
 
 
@@ -192,10 +200,35 @@ def choose_k(flags: Flags, progress: Progress) -> dict[str, Any]:
     )
 
 
-@command(click.Argument(["model"]), Options=[groups.JSON, groups.STORAGE])
+@command(
+    click.Argument(["model"]),
+    Options=[
+        flag("--sql", "Print a query that labels the rows of this table.", metavar="TABLE"),
+        groups.JSON,
+        groups.STORAGE,
+    ],
+)
 def inspect(flags: Flags, progress: Progress) -> dict[str, Any]:
     """Describe a saved model."""
     from daskmeans.models.model import Model
+    from daskmeans.report.sql import to_sql
     from daskmeans.report.summary import summarize
 
-    return summarize(Model.load(flags["model"], flags["storage_options"]))
+    model = Model.load(flags["model"], flags["storage_options"])
+    return summarize(model) | ({} if flags["sql"] is None else {"sql": to_sql(model, flags["sql"])})
+
+
+@command(
+    click.Argument(["model"]),
+    click.Argument(["names"], nargs=-1, required=True),
+    Options=[groups.JSON, groups.STORAGE],
+)
+def name(flags: Flags, progress: Progress) -> dict[str, Any]:
+    """Name the clusters of a saved model, in the order of their numbers."""
+    from daskmeans.models.model import Model
+    from daskmeans.report.summary import summarize
+
+    model = Model.load(flags["model"], flags["storage_options"]).with_names(flags["names"])
+    progress.publishing()
+    model.save(flags["model"], flags["storage_options"])
+    return summarize(model)

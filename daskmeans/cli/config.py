@@ -43,6 +43,8 @@ def _as_typed(key: str, value: Any, param: click.Parameter) -> Any:
     """Hand values over as text, to be checked as flags are: click would round k = 8.7 to 8."""
     if isinstance(param.type, JsonObject):
         return value
+    if param.name == "column_weights" and isinstance(value, dict):
+        value = [f"{name}={weight}" for name, weight in value.items()]
     if isinstance(param.type, Names) and not isinstance(value, dict):
         return [[str(name) for name in value] if isinstance(value, list) else str(value)]
     if (param.nargs == -1 or param.multiple) and not isinstance(value, dict):

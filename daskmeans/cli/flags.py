@@ -18,8 +18,10 @@ from daskmeans.errors import InputError
 
 if TYPE_CHECKING:
     from daskmeans.cli.jobs.job import Job
+    from daskmeans.cli.jobs.labelling import Wanted
 
 Flags = Mapping[str, Any]
+OWNS_PROCESS = "the process ends with the command"  # as click's `obj`
 
 
 def flag(names: str, text: str, kind: Any = None, **more: Any) -> click.Option:
@@ -81,6 +83,17 @@ def _names(name: str, text: str) -> click.Option:
     return flag(name, text, Names(), multiple=True, callback=joined)
 
 
+def _weights(ctx: Any, param: Any, lists: Any) -> dict[str, float] | None:
+    weights = {}
+    for pair in sum(lists, ()):
+        name, _, weight = pair.rpartition("=")
+        try:
+            weights[name.strip()] = float(weight if name else "")
+        except ValueError:
+            raise click.BadParameter(f"must be pairs such as spend=2, got {pair}") from None
+    return weights or None
+
+
 _COUNT = click.IntRange(min=1)
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -92,6 +105,7 @@ MISSING = flag(
     "raise drop mean",
 )
 OUTLIER_SCORE = switch("outlier-score", "Add each row's outlier score to the labels.")
+EXAMPLES = flag("--examples", "Show this many typical rows of each cluster.", _COUNT, metavar="N")
 JSON = switch("json", "Print the summary as one JSON object.")
 STORAGE = flag("--storage-options", "Options for fsspec, for files given by URL.", JsonObject())
 
@@ -99,6 +113,15 @@ MODEL = [
     flag("--algorithm", "[default: kmeans]", "kmeans kmedoids bisecting"),
     flag("--metric", "[default: euclidean]", "euclidean cosine manhattan"),
     switch("standardize", "Scale each column by its mean and deviation.", None),
+    _names("--log", "Columns to cluster on a log scale."),
+    flag(
+        "--column-weights",
+        "How much columns count, such as spend=2.",
+        Names(),
+        multiple=True,
+        callback=_weights,
+        metavar="a=2,b=1",
+    ),
     MISSING,
     flag("--trim", "The share of rows, the farthest, to leave out as outliers.", float),
     flag("--seed random_state", "The same seed gives the same result. [default: 0]", int),
@@ -199,6 +222,12 @@ def job_of(flags: Flags) -> Job:
         scratch=flags["scratch"],
         overwrite=flags["overwrite"],
     )
+
+
+def wanted_of(flags: Flags) -> Wanted:
+    from daskmeans.cli.jobs.labelling import Wanted
+
+    return Wanted(**_given(flags, Wanted))
 
 
 def settings_of(flags: Flags) -> dict[str, Any]:

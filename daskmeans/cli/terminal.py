@@ -5,14 +5,13 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from contextlib import suppress
+from typing import Any, Self
 
 import click
 
-from daskmeans.report.wording import column_facts, facts, sweep_table, table
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from daskmeans.report.progress import Bar
+from daskmeans.report.wording import column_facts, example_in_words, facts, sweep_table, table
 
 
 class Terminal:
@@ -21,31 +20,39 @@ class Terminal:
     def __init__(self, reword: Callable[[str], str], *, quiet: bool) -> None:
         self._reword = reword
         self.quiet = quiet
-        self._bar = _live_bar() if sys.stderr.isatty() and not quiet else None
+        self.warnings: list[str] = []
+        self.is_publishing = False
+        self._bar = Bar() if sys.stderr and sys.stderr.isatty() and not quiet else None
         self._stage = ""
 
     def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._bar:
-            self._bar.stop()
+            self._bar.__exit__(*error)
             self._bar = None
 
     def stage(self, name: str, total: int | None = None) -> None:
         if self._bar:
-            for task in self._bar.task_ids:
-                self._bar.remove_task(task)
-            self._bar.add_task(name, total=total, detail="")
-            self._bar.start()
+            self._bar.stage(name, total)
         elif name != self._stage:
             self.note(f"{name}...")
         self._stage = name
 
     def advance(self, steps: int, detail: str = "") -> None:
         if self._bar:
-            for task in self._bar.task_ids:
-                self._bar.update(task, advance=steps, detail=detail)
+            self._bar.advance(steps, detail)
+
+    def publishing(self) -> None:
+        self.is_publishing = True
+
+    def warn(self, message: object, *where: Any) -> None:
+        if (line := self._reword(str(message))) not in self.warnings:
+            self.warnings.append(line)
+            self.alert(f"warning: {line}")
 
     def opened(self, description: Mapping[str, Any]) -> None:
         reasons = {name: self._reword(why) for name, why in description["columns_left_out"].items()}
@@ -57,31 +64,16 @@ class Terminal:
             self.alert(text)
 
     def alert(self, text: str) -> None:
-        if self._bar:
-            self._bar.console.out(_printable(text), highlight=False)
-        else:
-            click.echo(_printable(text), err=True)
-
-
-def _live_bar() -> Progress:
-    from rich import progress
-    from rich.console import Console
-
-    return progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[detail]}", markup=False),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
+        with suppress(OSError):  # a log that is full or closed must not decide the job's fate
+            if self._bar:
+                self._bar.say(_printable(text))
+            else:
+                click.echo(_printable(text), err=True)
 
 
 def print_summary(summary: dict[str, Any]) -> None:
     width = shutil.get_terminal_size((160, 24)).columns
-    for n_columns in range(12, 0, -1):
+    for n_columns in range(12, -1, -1):
         header, rows, omitted = table(summary, most_rows=40, most_columns=n_columns)
         clusters = _aligned([header, *rows], right=True)
         if len(clusters[0]) <= width:
@@ -92,6 +84,10 @@ def print_summary(summary: dict[str, Any]) -> None:
         lines = [*_aligned([header, *rows], right=True), "", *lines]
     if omitted:
         lines.append(f"({omitted}; --json has them all)")
+    for cluster, examples in enumerate(summary.get("examples", ())):
+        lines.append(
+            _printable(f"typical of {cluster}: {'; '.join(map(example_in_words, examples))}")
+        )
     encoding = sys.stdout.encoding or "utf-8"
     # The outputs are published by now: a name that the terminal cannot show must not fail the job.
     click.echo("\n".join(lines).encode(encoding, "replace").decode(encoding))

@@ -17,6 +17,8 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted
 
 from daskmeans.errors import InputError
+from daskmeans.estimators.explaining import Explaining
+from daskmeans.estimators.verbosity import watching
 from daskmeans.fitting.fit import fit
 from daskmeans.fitting.label import Labeller, source_for, total_cost
 from daskmeans.fitting.partial_fit import fold_in
@@ -82,14 +84,16 @@ class _StaysLazy:
         return self.fit(X, sample_weight=sample_weight, **more).transform(X)
 
 
-class Clusterer(_StaysLazy, _Transformer):
+class Clusterer(Explaining, _StaysLazy, _Transformer):
     algorithm: ClassVar[str]
     init: Any
+    verbose: bool
     labels_: Any
     inertia_: float
     cluster_sizes_: np.ndarray
     n_iter_: int
     converged_: bool
+    n_relabelled_: int | None
     n_features_in_: int
     feature_names_in_: np.ndarray
 
@@ -120,12 +124,24 @@ class Clusterer(_StaysLazy, _Transformer):
         self : the fitted estimator
         """
         settings = self._settings()
-        previous = settings.init
-        source = source_for(previous, X) if isinstance(previous, Model) else as_source(X)
-        model, labels = fit(
-            source, settings, weights=sample_weight, callback=callback, checkpoint=checkpoint
-        )
-        return self._adopt(model, source, labels)
+        with watching(self.verbose) as watcher:
+            watcher.stage("reading")
+            options: dict[str, Any] = {"categorical": settings.categorical, "learns_levels": True}
+            if isinstance(settings.init, Model):
+                source = source_for(settings.init, X, **options)
+            else:
+                source = as_source(X, **options)
+            model, labels = fit(
+                source,
+                settings,
+                weights=sample_weight,
+                callback=callback,
+                checkpoint=checkpoint,
+                watcher=watcher,
+            )
+            if not source.lazy:
+                watcher.stage("labelling")
+            return self._adopt(model, source, labels)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fold a batch into the model by the clusters' weights. The first is fitted in full.
@@ -215,6 +231,7 @@ class Clusterer(_StaysLazy, _Transformer):
 
     def _settings(self) -> Settings:
         parameters = self.get_params(deep=False)
+        del parameters["verbose"]
         if isinstance(self.init, BaseEstimator):
             if not hasattr(self.init, "cluster_centers_"):
                 raise InputError(f"init is a {type(self.init).__name__} that has not been fitted")
@@ -231,6 +248,7 @@ class Clusterer(_StaysLazy, _Transformer):
         self.cluster_sizes_ = model.sizes.copy()
         self.n_iter_ = model.n_iter
         self.converged_ = model.converged
+        self.n_relabelled_ = model.n_relabelled
         self._n_features_out, self.n_features_in_ = model.centers.shape
         if model.columns is not None and not are_numbered(model.columns):
             self.feature_names_in_ = np.array(model.columns, object)
@@ -276,6 +294,10 @@ class Clusterer(_StaysLazy, _Transformer):
         if state.get("_lazy_labels"):  # their graph may hold the data, or futures of a cluster
             state.pop("labels_", None)
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle lacks the parameters that were added after it was made.
+        super().__setstate__({**vars(type(self)()), **state})
 
     def __sklearn_clone__(self) -> Self:
         # Cloning a fitted model in `init` would leave it without its centres.

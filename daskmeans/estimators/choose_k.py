@@ -10,6 +10,7 @@ import pandas as pd
 
 from daskmeans.errors import InputError, import_extra
 from daskmeans.estimators.loading import as_estimator
+from daskmeans.estimators.verbosity import watching
 from daskmeans.fitting.choose_k import choose, require_seeding
 from daskmeans.io.opening import as_source
 from daskmeans.models.settings import Settings
@@ -40,6 +41,7 @@ def choose_k(
     *,
     criterion: str = "calinski-harabasz",
     sample_weight: Any = None,
+    verbose: bool = False,
     **parameters: Any,
 ) -> KChoice:
     """Fit each k in `ks` on one coreset of `X`, and the best by `criterion` on all rows.
@@ -54,6 +56,8 @@ def choose_k(
     criterion : str, default="calinski-harabasz"
         Or "elbow", "silhouette" or "davies-bouldin".
     sample_weight : array of shape (n_samples,), default=None
+    verbose : bool, default=False
+        Show the progress of each stage.
     **parameters
         Those of the estimators, and `algorithm="kmedoids"` or `"bisecting"`.
 
@@ -73,7 +77,10 @@ def choose_k(
     if unknown := sorted(parameters.keys() - known):
         raise InputError(f"choose_k has no parameter {unknown[0]}")
     require_seeding(parameters)
-    source = as_source(X)
-    choice = choose(source, ks, criterion, Settings(**parameters), weights=sample_weight)
+    settings = Settings(**parameters)
+    with watching(verbose) as watcher:
+        watcher.stage("reading")
+        source = as_source(X, categorical=settings.categorical)
+        choice = choose(source, ks, criterion, settings, weights=sample_weight, watcher=watcher)
     table, model = pd.DataFrame(choice.table), as_estimator(choice.model, source)
     return KChoice(choice.best_k, choice.stands_out, criterion, table, model)

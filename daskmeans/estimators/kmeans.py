@@ -37,14 +37,22 @@ class KMeans(Clusterer):
     trim : float, default=0.0
         This share of the rows, the farthest, moves no centre and is labelled -1.
     standardize : bool, default=False
-        Scale by the fitted mean and deviation. Centres stay in the input's units.
+        Scale by the fitted mean and deviation, except features that hold only 0 and 1. Centres
+        stay in the input's units.
+    categorical : list of str, default=None
+        Columns of a table to encode with one 0/1 feature for each level.
+    log : list of str or int, default=None
+        Columns to cluster as sign(x)·log(1 + |x|).
+    column_weights : dict, default=None
+        Such as `{"spend": 2}`: multiplies a column's squared differences, after scaling.
     missing : {"raise", "drop", "mean"}, default="raise"
         For a row with NaN: "raise", "drop" (labelled -1) or fill in the "mean".
     persist : "auto" or bool, default="auto"
         True keeps the rows in memory, False reads them anew for each pass, "auto" decides by size.
     random_state : int, Generator or RandomState, default=None
         The same seed and input give the same labels, for any workers and any chunking.
-
+    verbose : bool, default=False
+        Show the progress of each stage, in a terminal or a notebook.
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
@@ -55,6 +63,10 @@ class KMeans(Clusterer):
         The sum of the rows' costs.
     cluster_sizes_ : ndarray of shape (n_clusters,)
         The number of rows in each cluster. New clusters are numbered by falling size.
+    cluster_names_ : list of str
+        They can be assigned.
+    n_relabelled_ : int or None
+        The rows that a warm start moved to another cluster.
     n_iter_ : int
         The passes that were made over all rows.
     converged_ : bool
@@ -92,9 +104,13 @@ class KMeans(Clusterer):
         on_empty: str = "farthest",
         trim: float = 0.0,
         standardize: bool = False,
+        categorical: Any = None,
+        log: Any = None,
+        column_weights: Any = None,
         missing: str = "raise",
         persist: bool | str = "auto",
         random_state: Any = None,
+        verbose: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -108,6 +124,10 @@ class KMeans(Clusterer):
         self.on_empty = on_empty
         self.trim = trim
         self.standardize = standardize
+        self.categorical = categorical
+        self.log = log
+        self.column_weights = column_weights
         self.missing = missing
         self.persist = persist
         self.random_state = random_state
+        self.verbose = verbose

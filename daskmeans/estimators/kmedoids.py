@@ -44,9 +44,13 @@ class KMedoids(Clusterer):
         on_empty: str = "farthest",
         trim: float = 0.0,
         standardize: bool = False,
+        categorical: Any = None,
+        log: Any = None,
+        column_weights: Any = None,
         missing: str = "raise",
         persist: bool | str = "auto",
         random_state: Any = None,
+        verbose: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -59,9 +63,13 @@ class KMedoids(Clusterer):
         self.on_empty = on_empty
         self.trim = trim
         self.standardize = standardize
+        self.categorical = categorical
+        self.log = log
+        self.column_weights = column_weights
         self.missing = missing
         self.persist = persist
         self.random_state = random_state
+        self.verbose = verbose
 
     @property
     def medoid_indices_(self) -> np.ndarray:

@@ -50,7 +50,12 @@ def load_model(
 
 def as_estimator(model: Model, source: Source | None = None) -> Clusterer:
     estimator = _KINDS[model.settings.algorithm]()
-    estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params()})
+    estimator.set_params(
+        **{
+            name: getattr(model.settings, name)
+            for name in estimator.get_params().keys() - {"verbose"}
+        }
+    )
     if model.tree is not None and model.settings.seeding is None:
         estimator.init = model  # the centres of a warm start are no start without their tree
     elif model.settings.seeding is None and model.columns is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -21,6 +21,7 @@ from daskmeans.errors import InputError, check_choice, check_integer
 from daskmeans.fitting.dataset import open_dataset
 from daskmeans.fitting.plans import make_plan
 from daskmeans.fitting.results import make_model
+from daskmeans.fitting.watcher import UNWATCHED, Watcher
 from daskmeans.io.source import Source
 from daskmeans.models.model import Model
 from daskmeans.models.settings import MOST_CLUSTERS, Settings
@@ -57,12 +58,12 @@ def choose(
     settings: Settings,
     *,
     weights: Any = None,
-    on_stage: Callable[[str], None] = lambda name: None,
+    watcher: Watcher = UNWATCHED,
 ) -> Choice:
     check_choice("criterion", criterion, CRITERIA)
     asked = _checked(ks)
     settings = replace(settings, n_clusters=asked[-1])
-    on_stage("surveying")
+    watcher.stage("surveying")
     with open_dataset(source, weights, settings, draw_sample=True) as dataset:
         blocks, n_usable, plan = (
             dataset.blocks,
@@ -71,13 +72,13 @@ def choose(
         )
         # The cost at 1 is the total, and an elbow needs a neighbour on each side.
         tried = np.unique([1, asked[0] - 1, *asked, min(asked[-1] + 1, n_usable)])
-        on_stage("searching")
+        watcher.stage("searching")
         sweep, sizes = (
             Sweep(tried.tolist(), criterion, settings.n_init),
             sample_sizes(blocks, n_usable, plan.k)[:1],
         )
         found = on_samples(blocks, plan, n_usable, dataset.uniform, sizes, sweep, dataset.seed)
-        on_stage("measuring")
+        watcher.stage("measuring")
         costs = costs_of(blocks, [(each.metric, each.start.points) for each in found])
         shown = np.isin(tried, asked)
 
@@ -111,7 +112,7 @@ def choose(
         columns = table()
         place = int(np.nan_to_num(sign * columns[column], nan=-np.inf).argmax())
         best, best_k = int(np.flatnonzero(shown)[place]), asked[place]
-        on_stage("descending")
+        watcher.stage("descending")
         descent = descend_from(best, found[best].start.points)
         chosen = replace(settings, n_clusters=best_k)
         model = make_model(dataset, chosen, replace(plan, k=best_k), descent, found[best].start)

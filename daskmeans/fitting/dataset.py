@@ -10,13 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from daskmeans.algorithms import profile
 from daskmeans.algorithms.coreset import pilot_size
-from daskmeans.algorithms.preparation import Preparation, column_statistics, prepare
+from daskmeans.algorithms.preparation import Preparation, prepare
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.survey import Survey, SurveyPlan, survey
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.blocks.loading import Chunks, open_blocks
 from daskmeans.errors import InputError
+from daskmeans.fitting.scaling import (
+    logged_features,
+    new_preparation,
+    shift_and_scale,
+    with_column_weights,
+)
 from daskmeans.io.source import Source
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
@@ -54,17 +61,21 @@ def open_dataset(
     continues: bool = False,
     draw_sample: bool = False,
     with_checksum: bool = False,
+    as_format_1: bool = False,
 ) -> Iterator[Dataset]:
     """`previous` is a model whose scaling is kept; with `continues`, its fill values too."""
-    k, seed, unit = (
-        settings.n_clusters,
-        _seed_from(settings.random_state),
-        settings.metric == "cosine",
-    )
+    k, seed = settings.n_clusters, _seed_from(settings.random_state)
+    unit = settings.metric == "cosine"
     settings.check_size(source.n_features)
-    inherits_scale = previous is not None and previous.preparation.scale is not None
     weights, feature_weights = split_weights(source, weights)
-    scaled = settings.standardize or inherits_scale or feature_weights is not None
+    feature_weights = with_column_weights(settings, source, feature_weights)
+    logged = previous.preparation.logged if previous else logged_features(settings, source)
+    inherits_scale = (
+        previous is not None
+        and previous.preparation.scale is not None
+        and previous.settings.standardize >= settings.standardize
+    )
+    scaled = settings.standardize or inherits_scale or bool(logged) or feature_weights is not None
     widening = 8 / source.dtype.itemsize  # in float32, scaled rows would lose their labels
     rewritten = widening if scaled or unit else float(settings.missing != "raise")
     chunks = source.chunks(weights)
@@ -77,10 +88,15 @@ def open_dataset(
         n_rows, share = blocks.n_rows, pilot_size(k) / blocks.n_rows
         share = share if draw_sample and share < 0.1 else 0.0
         plan = SurveyPlan(
-            settings.missing, unit and not scaled, with_checksum, share, seed / "survey"
+            settings.missing,
+            unit and not scaled,
+            with_checksum,
+            share,
+            seed / "survey",
+            logged,
+            0.0 if continues else profile.sample_share(n_rows, source.n_features),
         )
-        positions = source.schema.positions
-        names = source.columns or positions
+        names = source.columns or source.schema.positions
         facts = survey(blocks, plan, names)
         if not continues:
             facts.check_usable(plan, names)
@@ -89,10 +105,7 @@ def open_dataset(
         if facts.sparse and settings.standardize and unit:
             raise InputError('standardize=True with metric="cosine" would make sparse rows dense')
 
-        means = column_statistics(facts)[0]
-        preparation = Preparation(
-            settings.missing, means, unit=unit, columns=source.columns, positions=positions
-        )
+        preparation = new_preparation(settings, source, facts, logged)
         if previous is not None and continues:
             preparation = previous.preparation
         elif previous is not None and inherits_scale:
@@ -100,7 +113,9 @@ def open_dataset(
                 preparation, shift=previous.preparation.shift, scale=previous.preparation.scale
             )
         elif scaled:
-            shift, scale = _scaling(settings, facts, feature_weights)
+            shift, scale = shift_and_scale(
+                settings, facts, feature_weights, as_format_1=as_format_1
+            )
             preparation = replace(preparation, shift=shift, scale=scale)
         if preparation.changes_values or facts.n_missing:
             # Sizes steer the fit, so they must not depend on whether the new rows exist yet.
@@ -108,9 +123,8 @@ def open_dataset(
             nbytes = int(blocks.nbytes * (widening if widened else 1))
             blocks = blocks.map(prepare, preparation)
             blocks.n_rows, blocks.nbytes = n_rows, nbytes
-        if (
-            unit and scaled
-        ):  # a row at the mean has lost its direction, which the survey cannot know
+        # A row at the mean has lost its direction, which the survey cannot know.
+        if unit and scaled:
             facts = replace(facts, n_usable=blocks.reduce(_count_usable))
             if not continues:
                 facts.check_usable(replace(plan, drop_zero_rows=True), names)
@@ -122,23 +136,6 @@ def split_weights(source: Source, weights: Any) -> tuple[Any, np.ndarray | None]
     """The weights of the rows and those of the features. On a grid, they may lie on either."""
     on_features = source.grid.for_features(weights) if source.grid else None
     return (weights, source.feature_weights) if on_features is None else (None, on_features)
-
-
-def _scaling(
-    settings: Settings, facts: Survey, feature_weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    means, deviations = column_statistics(facts)
-    shift, scale = np.zeros_like(means), np.ones_like(means)
-    if settings.standardize:
-        # Only angles depend on the shift. Else it just takes out a large offset: sparse rows
-        # would become dense by it, and a mean that a wild row has made would swamp all others.
-        shifted = (settings.metric == "cosine") | ((abs(means) > deviations) & (not facts.sparse))
-        shift, scale = np.where(shifted, means, shift), np.where(deviations > 0, deviations, scale)
-    if feature_weights is None:
-        return shift, scale
-    if not ((feature_weights > 0) & (feature_weights < np.inf)).all():
-        raise InputError("weights that lie along the features must all be finite and above 0")
-    return shift, scale / np.sqrt(feature_weights)
 
 
 def _count_usable(block: Block) -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from daskmeans.algorithms.samples import Samples, on_samples
 from daskmeans.fitting.dataset import Dataset, open_dataset
 from daskmeans.fitting.plans import make_plan, refinement
 from daskmeans.fitting.restarts import Callback, Restarts
-from daskmeans.fitting.results import known_labels, make_model
+from daskmeans.fitting.results import known_labels, make_model, observer_for
+from daskmeans.fitting.scaling import inherited
+from daskmeans.fitting.watcher import UNWATCHED, Watcher
 from daskmeans.io.source import Source
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
@@ -34,27 +37,34 @@ def fit(
     callback: Callback | None = None,
     checkpoint: Any = None,
     storage_options: Mapping[str, Any] | None = None,  # of the checkpoint
-    on_stage: Callable[[str], None] = lambda name: None,
+    watcher: Watcher = UNWATCHED,
 ) -> Fitted:
-    settings = settings.for_columns(source.columns)
-    restarts = Restarts(settings, callback, checkpoint, storage_options)
-    on_stage("surveying")
+    settings, previous = settings.for_columns(source.columns), None
+    if isinstance(settings.init, Model):
+        previous = settings.init.with_levels_of(source.schema)
+        settings = replace(inherited(settings, previous), init=previous)
+    restarts = Restarts(settings, callback, checkpoint, storage_options, watcher)
+    watcher.stage("surveying")
     with open_dataset(
         source,
         weights,
         settings,
-        previous=settings.init if isinstance(settings.init, Model) else None,
+        previous=previous,
         draw_sample=refinement(settings) is not None,
         with_checksum=checkpoint is not None,
+        as_format_1=restarts.as_format_1,
     ) as data:
         plan = make_plan(data, settings)
+        rules = plan.rules
+        if data.blocks.is_streamed and (observer := observer_for(data, settings, plan)).needs_rows:
+            rules = replace(rules, observer=observer)
         for number in restarts.remaining(data, plan):
             if restarts.current is None:  # else a checkpoint holds it
-                on_stage("seeding")
+                watcher.stage("searching" if plan.uses_samples else "seeding")
                 restarts.begin(find_start(data, plan, data.seed / number))
-            on_stage("descending")
+            watcher.stage("descending")
             progress = restarts.progress
-            restarts.end(descend(data.blocks, plan.metric, progress, plan.rules, restarts.on_pass))
+            restarts.end(descend(data.blocks, plan.metric, progress, rules, restarts.on_pass))
         start, descent = restarts.winner(data, plan)
         model = make_model(data, settings, plan, descent, start)
         return Fitted(model, None if source.lazy else known_labels(data, descent, model))

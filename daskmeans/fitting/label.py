@@ -26,10 +26,11 @@ from daskmeans.models.model import Model
 _labellers: WeakKeyDictionary[Model, Labeller] = WeakKeyDictionary()
 
 
-def source_for(model: Model, data: Any, name: str = "the model") -> Source:
+def source_for(model: Model, data: Any, name: str = "the model", **options: Any) -> Source:
     """`data` with the model's features in the model's order, by name where both have names."""
-    source = as_source(data, model.schema)
-    if source.n_features != (expected := model.points.shape[1]):
+    source = as_source(data, model.schema, **options)
+    expected = model.points.shape[1]
+    if source.n_features != expected and not (source.schema.fields and model.columns):
         raise InputError(
             f"X has {source.n_features} features, "
             f"but {name} is expecting {expected} features as input"

@@ -15,7 +15,9 @@ from daskmeans.algorithms.medoids import row_numbers_of
 from daskmeans.algorithms.trimming import with_joint_cap
 from daskmeans.errors import InputError
 from daskmeans.fitting.dataset import open_dataset
+from daskmeans.fitting.observing import Observer
 from daskmeans.fitting.results import centers_in_input_units
+from daskmeans.fitting.scaling import inherited
 from daskmeans.io.source import Source
 from daskmeans.metrics import Euclidean
 from daskmeans.metrics.base import Hint
@@ -31,6 +33,7 @@ def fold_in(model: Model, settings: Settings, source: Source, weights: Any) -> M
         wanted, fitted = getattr(settings, name), getattr(model.settings, name)
         if wanted != fitted and (wanted or name != "standardize"):  # scaling may be inherited
             raise InputError(f"{name} was {fitted!r} in the batches so far; to change it, call fit")
+    inherited(settings, model)  # refuses another preparation
     model, started = model.with_missing(settings.missing), time.perf_counter()
     with open_dataset(source, weights, model.settings, previous=model, continues=True) as data:
         # Without rows there is none to find a cap among.
@@ -44,9 +47,14 @@ def fold_in(model: Model, settings: Settings, source: Source, weights: Any) -> M
         for _ in range(1 if isinstance(metric, Euclidean) else _STEPS):
             metric, tally = measure(data.blocks, metric, targets, hint)
             step = metric.update(targets, tally, hint)
-            targets, hint = step.points, step.hint
+            measured, targets, hint = targets, step.points, step.hint
 
         share = tally.weights / np.maximum(model.weights + tally.weights, 1e-300)
+        means = model.cluster_means
+        if means is not None:
+            observer = Observer.of(model.preparation, metric, len(means))
+            own = observer.results(data.blocks, Descent(Progress(measured), tally, metric))[0]
+            means = None if own is None else means + share[:, None] * (own - means)
         tree, medoids, costs = model.tree, model.medoid_indices, model.costs + tally.costs
         if medoids is not None:
             # The medoid of two weighted points is the heavier.
@@ -92,4 +100,5 @@ def fold_in(model: Model, settings: Settings, source: Source, weights: Any) -> M
         history=[*model.history, {**row, "seconds": time.perf_counter() - started}],
         tree=tree,
         medoid_indices=medoids,
+        cluster_means=means,
     )

@@ -44,7 +44,7 @@ def make_plan(data: Dataset, settings: Settings) -> KMeansPlan:
         incremental=settings.update == "incremental",
         momentum=MOMENTUM if refine is not None and settings.update == "batch" else 0.0,
     )
-    init = settings.seeding or _given_points(data, settings)
+    init = settings.seeding or given_points(data, settings)
     previous = settings.init if isinstance(settings.init, Model) else None
     if isinstance(metric, Medoid):
         # Swaps would hand a model's ids to other clusters.
@@ -65,7 +65,7 @@ def make_plan(data: Dataset, settings: Settings) -> KMeansPlan:
     return KMeansPlan(k, metric, init, refine, rules)
 
 
-def _given_points(data: Dataset, settings: Settings) -> np.ndarray:
+def given_points(data: Dataset, settings: Settings) -> np.ndarray:
     init, preparation = settings.init, data.preparation
     if (
         isinstance(init, Model)

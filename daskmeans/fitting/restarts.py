@@ -18,7 +18,8 @@ from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.tree import Tree
 from daskmeans.errors import InputError
 from daskmeans.fitting.dataset import Dataset
-from daskmeans.io.checkpoint import Checkpoint, check_folder
+from daskmeans.fitting.watcher import Watcher
+from daskmeans.io.checkpoint import Checkpoint, check_folder, saved_state
 from daskmeans.io.records import Record
 from daskmeans.kernels.exact import ROUNDING, comparable
 from daskmeans.models.model import metric_for
@@ -53,13 +54,21 @@ class Restarts:
     """Keeps the best of the restarts, and tells the callback and the checkpoint of each pass."""
 
     def __init__(
-        self, settings: Settings, callback: Callback | None, folder: Any, storage_options: Any
+        self,
+        settings: Settings,
+        callback: Callback | None,
+        folder: Any,
+        storage_options: Any,
+        watcher: Watcher,
     ) -> None:
         if callback is not None and not callable(callback):
             raise InputError(f"callback must be a function of one snapshot, got {callback!r}")
+        state = None
         if folder is not None:
             check_folder(folder, storage_options)
-        self._settings, self._callback = settings, callback
+            state = saved_state(folder, storage_options)
+        self.as_format_1 = state is not None and state.get("as_format_1", True)
+        self._settings, self._callback, self._watcher = settings, callback, watcher
         self._folder, self._storage_options = folder, storage_options
         self._checkpoint: Checkpoint | None = None
         self._best_descent: Descent | None = None
@@ -94,9 +103,10 @@ class Restarts:
 
     def on_pass(self, progress: Progress) -> bool:
         self._save()
+        last = progress.history[-1]
+        self._watcher.advance(1, f"pass {last['iteration']}, cost {last['cost']:.6g}")
         if self._callback is not None:
             centers = np.array(self._preparation.unscale_centers(progress.points))
-            last = progress.history[-1]
             answer = self._callback(
                 Snapshot(last["iteration"], centers, last["cost"], self.n_finished)
             )
@@ -121,7 +131,7 @@ class Restarts:
     def _save(self) -> None:
         if self._checkpoint is None:
             return
-        header: dict[str, Any] = {"n_finished": self.n_finished}
+        header: dict[str, Any] = {"n_finished": self.n_finished, "as_format_1": self.as_format_1}
         arrays: dict[str, np.ndarray] = {}
         for role, run in (("best", self.best), ("current", self.current)):
             if run is None:

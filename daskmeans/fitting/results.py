@@ -10,44 +10,56 @@ import numpy as np
 from daskmeans.algorithms.descend import Descent, measure
 from daskmeans.algorithms.kmeans import KMeansPlan, Start
 from daskmeans.algorithms.preparation import column_statistics, prepare
+from daskmeans.algorithms.profile import Profile
 from daskmeans.algorithms.survey import column_name
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.blocks.loading import open_blocks
 from daskmeans.fitting.dataset import Dataset
+from daskmeans.fitting.observing import Observer
+from daskmeans.fitting.plans import given_points
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.rows import as_points
 from daskmeans.metrics import Metric
+from daskmeans.metrics.base import Tally
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
 
 _DOMINANT_SHARE = 0.9
+_SAME_MEANING = 0.5  # the share of its rows that an id must have in common with its first self
 
 
 def make_model(
     data: Dataset, settings: Settings, plan: KMeansPlan, descent: Descent, start: Start
 ) -> Model:
+    cluster_means, overlaps = observer_for(data, settings, plan).results(data.blocks, descent)
     former = np.arange(plan.k)
     if settings.seeding is not None:
         descent, former = numbered_by_size(data.blocks, descent)
     tally, findings = descent.tally, plan.describe(data.blocks, descent, start, former)
-    if (filled := np.count_nonzero(tally.weights)) < plan.k:
-        cause = (
-            f"the input has only {filled:,} distinct rows"
-            if tally.cost == 0
-            else f"only {filled:,} clusters have rows"
-        )
-        warnings.warn(
-            f"{cause}, but n_clusters={plan.k}; the other clusters are empty", stacklevel=5
-        )
-    if isinstance(settings.init, Model):  # or every model would hold all those before it
-        scaled = data.preparation.scale is not None
-        settings = replace(settings, init=settings.given_centers, standardize=scaled)
     means, deviations = column_statistics(data.facts)
-    _warn_of_dominant_column(data, deviations)
+    cautions = [_empty_clusters(tally), _dominant_column(data, settings, deviations)]
+    centers = centers_in_input_units(data, descent.points, findings.medoid_indices)
+    schema, carried = replace(data.source.schema, sparse=data.facts.sparse), {}
+    if isinstance(previous := settings.init, Model):
+        cautions.append(_changed_meanings(previous, overlaps[-1], tally.counts))
+        added = centers[len(previous.centers) :]
+        names = previous.cluster_names and replace(previous, centers=centers).names
+        carried = {
+            "cluster_names": names,
+            "origins": np.concatenate([_origins(previous), added]),
+            "n_relabelled": int(tally.counts.sum() - overlaps[0, 1].sum()),
+        }
+        # As centres, or every model would hold all those before it.
+        settings = replace(settings, init=np.concatenate([previous.centers, added]))
+        if previous.schema.fields and previous.columns == schema.names:
+            schema = replace(schema, fields=previous.schema.fields)
+    categorical = [field.column for field in schema.fields if field.levels is not None]
+    for caution in filter(None, cautions):
+        warnings.warn(caution, stacklevel=5)
     return Model(
-        settings=settings,
+        settings=replace(settings, categorical=categorical),
         preparation=data.preparation,
-        centers=centers_in_input_units(data, descent.points, findings.medoid_indices),
+        centers=centers,
         points=descent.points,
         cap=descent.metric.cap,
         sizes=tally.counts,
@@ -59,10 +71,27 @@ def make_model(
         history=descent.progress.history,
         column_means=means,
         column_deviations=deviations,
-        schema=replace(data.source.schema, sparse=data.facts.sparse),
+        schema=schema,
         tree=findings.tree,
         medoid_indices=findings.medoid_indices,
+        profile=Profile.of(data.facts.profiled),
+        cluster_means=None if cluster_means is None else cluster_means[former],
+        warnings=list(filter(None, cautions)),
+        **carried,  # type: ignore[arg-type]
     )
+
+
+def observer_for(data: Dataset, settings: Settings, plan: KMeansPlan) -> Observer:
+    earlier = []
+    if isinstance(previous := settings.init, Model):
+        earlier.append(given_points(data, settings))
+        if previous.origins is not None:
+            earlier.append(data.preparation.prepare_centers(previous.origins))
+    return Observer.of(data.preparation, plan.metric, plan.k, earlier)
+
+
+def _origins(model: Model) -> np.ndarray:
+    return model.centers if model.origins is None else model.origins
 
 
 def numbered_by_size(blocks: Blocks, descent: Descent) -> tuple[Descent, np.ndarray]:
@@ -85,19 +114,43 @@ def numbered_by_size(blocks: Blocks, descent: Descent) -> tuple[Descent, np.ndar
     return descent, former
 
 
-def _warn_of_dominant_column(data: Dataset, deviations: np.ndarray) -> None:
+def _empty_clusters(tally: Tally) -> str | None:
+    if (filled := np.count_nonzero(tally.weights)) == (k := len(tally.weights)):
+        return None
+    cause = f"only {filled:,} clusters have rows"
+    if tally.cost == 0:
+        cause = f"the input has only {filled:,} distinct rows"
+    return f"{cause}, but n_clusters={k}; the other clusters are empty"
+
+
+def _dominant_column(data: Dataset, settings: Settings, deviations: np.ndarray) -> str | None:
     # Sparse rows under the cosine cannot be standardized.
-    excused = data.preparation.scale is not None or (data.facts.sparse and data.preparation.unit)
-    if excused or np.count_nonzero(deviations) < 2:
-        return
+    excused = settings.standardize or (data.facts.sparse and data.preparation.unit)
+    if excused or settings.column_weights or np.count_nonzero(deviations) < 2:
+        return None
     widest = int(deviations.argmax())
-    if (share := 1 / np.square(deviations / deviations[widest]).sum()) > _DOMINANT_SHARE:
-        warnings.warn(
-            f"{column_name(widest, data.preparation.names)} holds {share:.1%} of the variance, so "
-            "the clusters follow it almost alone; standardize=True gives every column the same "
-            "weight, and exclude= leaves one out",
-            stacklevel=5,
-        )
+    if (share := 1 / np.square(deviations / deviations[widest]).sum()) <= _DOMINANT_SHARE:
+        return None
+    return (
+        f"{column_name(widest, data.preparation.names)} holds {share:.1%} of the variance, so "
+        "the clusters follow it almost alone; standardize=True gives every column the same "
+        "weight, and exclude= leaves one out"
+    )
+
+
+def _changed_meanings(previous: Model, overlap: np.ndarray, sizes: np.ndarray) -> str | None:
+    """Against the centres that gave the ids their meaning, because small steps add up."""
+    k, (before, kept) = len(previous.centers), overlap
+    changed = np.flatnonzero(kept[:k] < _SAME_MEANING * np.maximum(before, sizes)[:k])
+    if not len(changed):
+        return None
+    c, more = changed[0], f", as have {len(changed) - 1} more" * (len(changed) > 1)
+    name = f' ("{previous.cluster_names[c]}")' if previous.cluster_names else ""
+    return (
+        f"cluster {c}{name} has changed its meaning{more}: its first centre would have "
+        f"{before[c]:,} of these rows, it has {sizes[c]:,}, and {kept[c]:,} are the same; "
+        "look at the clusters, and name them again to accept that"
+    )
 
 
 def centers_in_input_units(
@@ -109,7 +162,7 @@ def centers_in_input_units(
     # Undoing the scaling would give nearly the rows, and a medoid is the row itself.
     with open_blocks(data.chunks, persist=False) as blocks:
         found = blocks.sample(_with_numbers, numbers).collect()
-    found = prepare(found, replace(data.preparation, shift=None, scale=None, unit=False))
+    found = prepare(found, replace(data.preparation, shift=None, scale=None, unit=False, logged=()))
     return as_points(found.rows)[np.searchsorted(found.row_numbers(), numbers)]
 
 

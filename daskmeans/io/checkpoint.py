@@ -34,6 +34,16 @@ def check_folder(
             )
 
 
+def saved_state(
+    folder: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> dict[str, Any] | None:
+    """The header that was saved last, whichever fit it is of. None if there is none."""
+    if _FILE not in _entries(folder, storage_options):
+        return None
+    path = f"{os.fspath(folder).rstrip('/')}/{_FILE}"
+    return read_record(path, kind="checkpoint", storage_options=storage_options).header["state"]
+
+
 class Checkpoint:
     """`identity` is JSON that tells this fit from others: its settings and a data fingerprint."""
 

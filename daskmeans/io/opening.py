@@ -31,14 +31,25 @@ _NOT_READ = {
 }
 
 
-def as_source(data: Any, schema: Schema | None = None) -> Source:
+def as_source(
+    data: Any,
+    schema: Schema | None = None,
+    *,
+    categorical: Sequence[str] | None = None,
+    learns_levels: bool = False,
+) -> Source:
     """An estimator's input. With a model's `schema`, it has the model's features, in order."""
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
         raise InputError("the input must be data, not a path; read it with open_data(path)")
-    if source := open_object(data, ReadOptions(schema=schema, as_given=True)):
+    options = ReadOptions(
+        categorical=categorical or (), schema=schema, learns_levels=learns_levels, as_given=True
+    )
+    if source := open_object(data, options):
         return source
+    if categorical:
+        raise InputError("categorical= needs a table, but the input is an array")
     if is_instance(data, "zarr", "Array"):
         from daskmeans.io.arrays.dask_arrays import stacked_rows
         from daskmeans.io.arrays.stored_array import StoredArray, zarr_matrix

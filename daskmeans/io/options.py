@@ -11,7 +11,16 @@ _LISTS = (
     *("columns", "exclude", "keep", "categorical", "where"),
     *("variables", "feature_dims", "na_values"),
 )
-_FOR_ALL = {"columns", "exclude", "weights", "na_values", "storage_options", "schema", "as_given"}
+_FOR_ALL = {
+    "columns",
+    "exclude",
+    "weights",
+    "na_values",
+    "storage_options",
+    "schema",
+    "as_given",
+    "learns_levels",
+}
 _FOR_TABLES = {"keep", "categorical", "where"}
 _FOR_CELLS = _FOR_TABLES | {"decimal", "no_header", "skip_rows"}
 _OWN = {

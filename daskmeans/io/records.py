@@ -6,7 +6,6 @@ import io
 import json
 import os
 import secrets
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +14,10 @@ from typing import Any, Literal
 import numpy as np
 
 from daskmeans.errors import InputError, RunError
+from daskmeans.io.disk import copy_access, sync_folder
 from daskmeans.io.locations import is_local, locate, redact
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds to version 1, so readers take what a file lacks as not set
 PARTIAL_SUFFIX = ".partial"
 
 Kind = Literal["model", "checkpoint"]
@@ -54,31 +54,37 @@ def write_record(
     arrays: dict[str, Any] = dict(sorted(record.arrays.items()))
     content = io.BytesIO()
     np.savez(content, header=np.array(header), allow_pickle=False, **arrays)
+    write_whole(path, content.getvalue(), storage_options)
 
+
+def write_whole(
+    path: str | os.PathLike[str], content: bytes, storage_options: Mapping[str, Any] | None
+) -> None:
     fs, inner = locate(path, storage_options)
     try:
         if is_local(fs):
-            _replace_file(Path(inner).resolve(), content.getbuffer())
+            _replace_file(Path(inner).resolve(), content)
         else:
-            fs.pipe_file(inner, content.getvalue())  # an object appears when its upload completes
+            fs.pipe_file(inner, content)  # an object appears when its upload completes
     except OSError as error:
         bad_path = isinstance(error, FileNotFoundError | NotADirectoryError | PermissionError)
         message = redact(f"cannot write {path} ({error.strerror or error})")
         raise (InputError if bad_path else RunError)(message) from None
 
 
-def _replace_file(path: Path, content: memoryview) -> None:
+def _replace_file(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device; give the path of a file")
     partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     try:
         with partial.open("xb") as file:
             if path.exists():
-                shutil.copymode(path, partial)
+                copy_access(path, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 

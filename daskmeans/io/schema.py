@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
+
+from daskmeans.errors import InputError
 
 
 class Field(NamedTuple):
@@ -13,6 +18,10 @@ class Field(NamedTuple):
     column: str
     length: int | None = None
     levels: tuple[str, ...] | None = None
+
+    @property
+    def width(self) -> int:
+        return self.length or len(self.levels or [0])
 
     @property
     def names(self) -> list[str]:
@@ -39,6 +48,29 @@ class Schema:
     weights: str | None = None  # the column or variable that held them
     sparse: bool = False
 
+    def columns(self, n_features: int) -> list[tuple[Field, range]]:
+        """Each column with the positions of its features. A matrix's columns go by number."""
+        names = self.names or self.positions or range(n_features)
+        fields = self.fields or [Field(str(name)) for name in names]
+        ends = list(accumulate((each.width for each in fields), initial=0))
+        return list(zip(fields, map(range, ends, ends[1:]), strict=True))
+
+    def features_of(self, names: Iterable[str], n_features: int, option: str) -> list[list[int]]:
+        """For each name, the positions of the features that its column or variable gives."""
+        columns, found = self.columns(n_features), []
+        for name in names:
+            stems = (fold(f"{name}="), fold(f"{name}["))  # of `open_data`'s encoded columns
+            matches = (
+                [at for each, at in columns if each.column == name]
+                or [at for each, at in columns if fold(each.column) == fold(name)]
+                or [at for each, at in columns if fold(each.column).startswith(stems)]
+            )
+            if not matches:
+                known = ", ".join(each.column for each, _ in columns[:20])
+                raise InputError(f'{option}= names "{name}", but the features are {known}')
+            found.append([position for at in matches for position in at])
+        return found
+
     def to_record(self) -> dict[str, Any]:
         """JSON, without the names, which a model file holds once."""
         features = [
@@ -59,6 +91,11 @@ class Schema:
         )
         rest = {key: frozen(v) for key, v in record.items() if key in cls.__annotations__}
         return cls(None if names is None else tuple(names), fields, **rest)
+
+
+def fold(name: str) -> str:
+    """The name without the differences that people do not mean: case, spacing, Unicode form."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def are_numbered(names: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -54,7 +55,8 @@ class ReadOptions:
     sheet: str | None = None
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     schema: Schema | None = None  # a model's: read the same features
-    as_given: bool = False  # an estimator's own input, of which no column is left out on a guess
+    learns_levels: bool = False  # add the levels that the model lacks to its features
+    as_given: bool = False  # an estimator's own input, in which every column but a key is a feature
 
 
 @dataclass(kw_only=True, repr=False)
@@ -109,6 +111,21 @@ class Batch(NamedTuple):
     weights: np.ndarray | None = None
     kept: pa.Table | None = None
     positions: np.ndarray | None = None  # of the rows in the input, if some others were skipped
+    unseen: Mapping[str, str] = {}  # column -> one of its levels that the model lacks
+    index: Any = None  # of a pandas table
+
+    def as_chunk(self, weights: np.ndarray | None = None) -> Chunk:
+        warn_of_unseen(self.unseen)
+        return Chunk(to_rows(self.rows), self.weights if weights is None else weights, self.index)
+
+
+def warn_of_unseen(levels: Mapping[str, str]) -> None:
+    for column, level in levels.items():
+        warnings.warn(
+            f'column "{column}" has levels that the model has not seen, such as {level!r}; their '
+            "rows are 0 for every known level until a warm start learns them",
+            stacklevel=2,
+        )
 
 
 class Part(ABC):
@@ -184,8 +201,7 @@ class PartsSource(Source):
 
 
 def _read(part: Part, weights: np.ndarray | None) -> Chunk:
-    batch = part.read()
-    return Chunk(to_rows(batch.rows), batch.weights if weights is None else weights)
+    return part.read().as_chunk(weights)
 
 
 def slices_in_memory(n_rows: int, nbytes: int) -> list[slice]:

@@ -129,7 +129,7 @@ def rescale(rows: Rows, shift: np.ndarray, scale: np.ndarray) -> Rows:
     rows = read_only(rows.toarray()) if is_sparse(rows) else rows
     out = np.empty(rows.shape)
     _rescale(rows, read_only(shift), read_only(scale), out)
-    return read_only(out)
+    return out
 
 
 @kernel()
@@ -148,7 +148,7 @@ def normalize(rows: Rows) -> tuple[Rows, np.ndarray]:
         return with_values(rows, values), zero
     out = np.empty(rows.shape)
     starts = read_only(np.arange(len(rows) + 1) * rows.shape[1])
-    _normalize(rows.reshape(-1), starts, out.reshape(-1), zero)
+    _normalize(read_only(rows).reshape(-1), starts, out.reshape(-1), zero)
     return read_only(out), zero
 
 
@@ -167,6 +167,31 @@ def _normalize(values: np.ndarray, starts: np.ndarray, out: np.ndarray, zero: np
         zero[i] = length == 0
         for p in range(start, stop):
             out[p] = 0.0 if length == 0 else values[p] / length
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    """sign(x)·log(1 + |x|), in float64."""
+    logs = np.abs(values, dtype=np.float64)
+    return np.copysign(np.log1p(logs, out=logs), values, out=logs)
+
+
+def signed_exp(logs: np.ndarray) -> np.ndarray:
+    """Undoes `signed_log`."""
+    return np.copysign(np.expm1(np.abs(logs)), logs)
+
+
+def with_logs(rows: Rows, logged: tuple[int, ...]) -> Rows:
+    """The rows with these features on the log scale."""
+    if not logged:
+        return rows
+    if is_sparse(rows):
+        chosen = np.isin(rows.indices, logged)
+        return with_values(rows, np.where(chosen, signed_log(rows.data), rows.data))
+    if len(logged) == rows.shape[1]:
+        return read_only(signed_log(rows))
+    out = rows.astype(np.float64)
+    out[:, logged] = signed_log(rows[:, logged])
+    return read_only(out)
 
 
 def largest_magnitude(values: np.ndarray) -> float:

@@ -28,6 +28,7 @@ class Tally:
     evidence: Any  # what the metric adds up to move the centres
     tied: bool  # whether a label might depend on the order of the centres
     moved: int = 0  # rows that changed cluster, where that was asked for
+    observed: Any = None  # what the descent's observer added up
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(
@@ -38,6 +39,7 @@ class Tally:
             self.evidence + other.evidence,
             self.tied or other.tied,
             self.moved + other.moved,
+            self.observed and self.observed + other.observed,
         )
 
     @property
@@ -65,6 +67,7 @@ class Metric(ABC):
 
     geometry: ClassVar[Geometry]
     extrapolates: ClassVar[bool] = True  # whether a centre may lie anywhere
+    adds_rows: ClassVar[bool] = False  # whether a tally's evidence is each cluster's sums
     summing_work: ClassVar[int] = 8  # adding up a row takes as long as scoring this many centres
 
     def centers(self, points: Rows) -> Centers:

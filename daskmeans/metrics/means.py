@@ -14,6 +14,7 @@ class Euclidean(Metric):
     """The cost is the squared distance, and a centre is its rows' mean."""
 
     geometry: ClassVar[Geometry] = "squared"
+    adds_rows = True
 
     def distances(self, costs: np.ndarray) -> np.ndarray:
         return np.sqrt(costs)

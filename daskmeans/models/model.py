@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from daskmeans.algorithms.preparation import Preparation
+from daskmeans.algorithms.profile import Profile
 from daskmeans.algorithms.tree import Tree
 from daskmeans.errors import InputError, check_integer
 from daskmeans.io.locations import redact
@@ -22,6 +24,8 @@ from daskmeans.models.settings import Settings
 
 _ARRAYS = ("centers", "points", "sizes", "weights", "costs", "column_means", "column_deviations")
 _FACTS = ("n_rows", "n_rows_skipped", "converged", "history")
+_OPTIONAL_ARRAYS = ("cluster_means", "origins")
+_OPTIONAL_FACTS = ("cluster_names", "n_relabelled", "warnings")
 _EXTRA = "extra_"
 
 
@@ -50,6 +54,64 @@ class Model:
     schema: Schema
     tree: Tree | None = None
     medoid_indices: np.ndarray | None = None
+    profile: Profile | None = None  # of the training rows
+    cluster_means: np.ndarray | None = None  # in the input's units
+    cluster_names: Sequence[str] | None = None
+    origins: np.ndarray | None = None  # the centres when their ids got their meaning, if not now
+    n_relabelled: int | None = None  # by the warm start that made this model
+    warnings: Sequence[str] | None = None  # that the fit gave
+
+    @property
+    def id(self) -> str:
+        """Tells this model from any that would give other labels."""
+        steps = self.preparation
+        arrays = self.points, steps.means, steps.shift, steps.scale, steps.logged, self.cap
+        digest = hashlib.sha256(repr((self.columns, self.metric.geometry)).encode())
+        for values in (each for each in arrays if each is not None):
+            digest.update(np.ascontiguousarray(values, "<f8").tobytes())
+        return digest.hexdigest()[:16]
+
+    @property
+    def names(self) -> list[str]:
+        """The clusters' own names, or else their numbers."""
+        given = list(self.cluster_names or ())
+        return given + [f"Cluster {c}" for c in range(len(given), len(self.centers))]
+
+    def with_names(self, names: Any) -> Model:
+        """Naming also says that the clusters mean what they now hold."""
+        if names is None:
+            return replace(self, cluster_names=None)
+        listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
+        if len(listed) != len(self.centers) or not all(isinstance(n, str) for n in listed):
+            raise InputError(
+                f"give one name for each of the {len(self.centers):,} clusters, got {names!r:.200}"
+            )
+        return replace(self, cluster_names=list(map(str, listed)), origins=None)
+
+    def with_levels_of(self, schema: Schema) -> Model:
+        """With a feature, 0 in every centre, for each level that `schema` has in addition."""
+        if schema.names is None or self.columns is None or len(schema.names) == len(self.columns):
+            return self
+        position = {name: f for f, name in enumerate(self.columns)}
+        old = np.array([position.get(name, -1) for name in schema.names])
+
+        def widened(values: Any, fill: Any = 0.0) -> Any:
+            return None if values is None else np.where(old < 0, fill, values[..., old])
+
+        steps, scale = self.preparation, np.ones(len(old))
+        for name, weight in (self.settings.column_weights or {}).items():
+            scale[schema.features_of([name], len(old), "column_weights")[0]] = weight**-0.5
+        preparation = replace(
+            steps,
+            means=widened(steps.means),
+            shift=widened(steps.shift),
+            scale=widened(steps.scale, scale),
+            columns=schema.names,
+            logged=tuple(np.flatnonzero(np.isin(old, steps.logged)).tolist()),
+        )
+        arrays = ("centers", "points", "column_means", "column_deviations", *_OPTIONAL_ARRAYS)
+        changed = {name: widened(getattr(self, name)) for name in arrays}
+        return replace(self, preparation=preparation, schema=schema, profile=None, **changed)
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -93,6 +155,9 @@ class Model:
         points, changed = self.points[former], (self.centers[former] != centers).any(axis=1)
         points[changed] = self.preparation.prepare_centers(centers[changed])
         moved = {name: getattr(self, name)[former] for name in ("sizes", "weights", "costs")}
+        for name in _OPTIONAL_ARRAYS:
+            moved[name] = None if (own := getattr(self, name)) is None else own[former]
+        moved["cluster_names"] = self.cluster_names and [self.cluster_names[c] for c in former]
         if self.medoid_indices is not None:
             moved["medoid_indices"] = np.where(changed, -1, self.medoid_indices[former])
         tree = self.tree and self.tree.renumbered(numbers)
@@ -137,6 +202,9 @@ class Model:
         arrays |= {name: getattr(self, name) for name in _ARRAYS}
         if self.points is self.centers:
             del arrays["points"]
+        arrays |= {n: getattr(self, n) for n in _OPTIONAL_ARRAYS if getattr(self, n) is not None}
+        if self.profile is not None:
+            arrays |= self.profile.to_arrays()
         if self.tree is not None:
             arrays |= self.tree.to_arrays(_EXTRA)
         if self.medoid_indices is not None:
@@ -145,6 +213,9 @@ class Model:
         if self.preparation.scale is not None and self.preparation.shift is not None:
             arrays |= {"shift": self.preparation.shift, "scale": self.preparation.scale}
         header = {
+            "id": self.id,
+            "logged": list(self.preparation.logged),
+            **{name: getattr(self, name) for name in _OPTIONAL_FACTS},
             "parameters": parameters,
             "columns": self.columns,
             "schema": self.schema.to_record(),
@@ -178,11 +249,12 @@ class Model:
         shapes = {
             "centers": (k, d),
             "points": (k, d),
+            **dict.fromkeys(_OPTIONAL_ARRAYS, (k, d)),
             "sizes": (k,),
             "weights": (k,),
             "costs": (k,),
         }
-        for name in arrays.keys() & {*_ARRAYS, "shift", "scale"}:
+        for name in arrays.keys() & {*_ARRAYS, *_OPTIONAL_ARRAYS, "shift", "scale"}:
             if arrays[name].shape != shapes.get(name, (d,)) or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"the array {name} has the wrong shape or is not finite")
         schema = Schema.from_record(header["schema"], header["columns"])
@@ -194,6 +266,7 @@ class Model:
             settings.metric == "cosine",
             schema.names,
             schema.positions,
+            tuple(header.get("logged", ())),
         )
         stored = {**arrays, **header["training"]}
         return cls(
@@ -203,5 +276,8 @@ class Model:
             schema=schema,
             tree=Tree.from_arrays(arrays, _EXTRA),
             medoid_indices=arrays.get(f"{_EXTRA}medoid_indices"),
+            profile=Profile.from_arrays(arrays),
+            **{name: arrays.get(name) for name in _OPTIONAL_ARRAYS},
+            **{name: header.get(name) for name in _OPTIONAL_FACTS},
             **{name: stored[name] for name in (*_ARRAYS, *_FACTS)},
         )

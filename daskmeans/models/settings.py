@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -59,6 +60,26 @@ def as_centers(name: str, value: Any, wanted: str = "an array") -> np.ndarray:
     return centers
 
 
+def _as_names(option: str, value: Any) -> list[str] | None:
+    """`log="spend"` means one name. The columns of an array are named by their numbers."""
+    if value is None:
+        return None
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if isinstance(value, Mapping) or any(isinstance(name, bool | np.bool_) for name in names):
+        raise InputError(f"{option} must be a list of columns, got {value!r}")
+    return list(dict.fromkeys(map(str, names))) or None
+
+
+def _as_column_weights(value: Any) -> dict[str, float] | None:
+    if value is None:
+        return None
+    if not hasattr(value, "items"):
+        raise InputError(f'column_weights must be a dict such as {{"spend": 2}}, got {value!r}')
+    for name, weight in value.items():
+        check_number(f'the weight of column "{name}"', weight, lambda x: 0 < x < 1e100, "above 0")
+    return {str(name): float(weight) for name, weight in value.items()} or None
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     algorithm: str = "kmeans"
@@ -79,6 +100,9 @@ class Settings:
     random_state: Any = None
     method: str = "swap"
     split: str = "sse"
+    categorical: Any = None
+    log: Any = None
+    column_weights: Any = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -112,6 +136,9 @@ class Settings:
                 'update="incremental" moves means, so it cannot serve metric="manhattan"'
             )
         self._check_init()
+        for name in ("categorical", "log"):
+            object.__setattr__(self, name, _as_names(name, getattr(self, name)))
+        object.__setattr__(self, "column_weights", _as_column_weights(self.column_weights))
 
     def _check_init(self) -> None:
         if isinstance(self.init, str):
@@ -123,7 +150,8 @@ class Settings:
                 )
         elif not isinstance(self.init, Seeding):
             given = len(self.given_centers)
-            if given != self.n_clusters:
+            grows = hasattr(self.init, "centers") and self.algorithm != "bisecting"
+            if given > self.n_clusters or (given < self.n_clusters and not grows):
                 raise InputError(f"the start has {given} centres, but n_clusters={self.n_clusters}")
 
     @property

@@ -40,6 +40,23 @@ def scatter(
     _finish(ax, *titles)
 
 
+def label_map(ax: Axes, labels: np.ndarray, sides: Sequence[tuple[str, np.ndarray]]) -> None:
+    """`sides` are the dimensions, down and across, with their steps."""
+    (down, ys), (across, xs) = sides
+    image = np.where((labels < 0)[..., None], (1, 1, 1, 0), _colors(labels))
+    extent = (xs[0], xs[-1], ys[-1], ys[0]) if len(xs) > 1 and len(ys) > 1 else None
+    ax.imshow(image, extent=extent, aspect="auto", interpolation="nearest")
+    if ys.dtype.kind == "f" and ys[0] < ys[-1]:  # north is up
+        ax.invert_yaxis()
+    _finish(ax, across, down)
+
+
+def color_of(cluster: int) -> str:
+    from matplotlib.colors import to_hex
+
+    return to_hex(_colors(np.array([cluster]))[0])
+
+
 def elbow(ax: Axes, ks: Sequence[int], costs: Sequence[float], best_k: int | None = None) -> None:
     """Cost against the number of clusters, with the chosen k marked."""
     ax.plot(ks, costs, "o-", color=_BLUE, markersize=4)

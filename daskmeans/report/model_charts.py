@@ -12,6 +12,7 @@ from daskmeans.blocks.block import Block
 from daskmeans.errors import InputError
 from daskmeans.fitting.label import Labeller
 from daskmeans.report import charts
+from daskmeans.report.description import standard_scores
 from daskmeans.report.wording import feature_names
 
 if TYPE_CHECKING:
@@ -58,20 +59,14 @@ def clusters(
 def profiles(ax: Axes, model: Model, features: Sequence[str | int] | None = None) -> None:
     """How each centre differs from the mean, by default on the features that differ most."""
     names = _names(model)
-    if model.settings.metric == "cosine":
-        # Only a centre's direction counts, so it cannot be set against the columns' means.
-        centers = model.points
-        scores = centers - np.average(centers, axis=0, weights=model.weights)
-        unit = "weight less the mean"
-    else:
-        deviations = np.where(model.column_deviations > 0, model.column_deviations, np.inf)
-        scores = (model.centers - model.column_means) / deviations
-        unit = "standard deviations"
+    scores = standard_scores(model)
     if features is None:
         shown = np.sort(np.argsort(-np.abs(scores).max(axis=0), kind="stable")[:MOST_PROFILED])
     else:
         shown = np.array(_positions([features] if isinstance(features, str) else features, names))
-    charts.profiles(ax, scores[:, shown], [names[feature] for feature in shown], unit)
+    charts.profiles(
+        ax, scores[:, shown], [names[feature] for feature in shown], "standard deviations"
+    )
 
 
 def convergence(ax: Axes, model: Model) -> None:

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from daskmeans.report.description import traits_of
+
 if TYPE_CHECKING:
+    from daskmeans.fitting.inspection import Costs, Inspection
     from daskmeans.models.model import Model
 
 _TOP_FEATURES = 8
+_MOST_DESCRIBED = 1000  # clusters
 
 
 def summarize(model: Model) -> dict[str, Any]:
@@ -22,6 +26,7 @@ def summarize(model: Model) -> dict[str, Any]:
         "n_features": model.centers.shape[1],
         "columns": None if model.columns is None else list(model.columns),
         "n_clusters": len(model.centers),
+        "model_id": model.id,
         "inertia": float(model.inertia),
         "cluster_sizes": model.sizes.tolist(),
         "centers": model.centers,  # as a list, a large model would take four times the memory
@@ -32,6 +37,13 @@ def summarize(model: Model) -> dict[str, Any]:
             for field in dataclasses.fields(settings)
         },
     }
+    if len(model.centers) <= _MOST_DESCRIBED:
+        summary["traits"] = traits_of(model)
+    if model.cluster_names:
+        summary["cluster_names"] = list(model.cluster_names)
+    if model.n_relabelled is not None:
+        summary["n_rows_relabelled"] = model.n_relabelled
+        summary["share_relabelled"] = model.n_relabelled / max(int(model.sizes.sum()), 1)
     if model.preparation.positions:
         summary["positions"] = list(model.preparation.positions)
     if model.medoid_indices is not None:
@@ -41,10 +53,34 @@ def summarize(model: Model) -> dict[str, Any]:
     return summary
 
 
+def of_new_rows(costs: Costs | None, model: Model) -> dict[str, Any]:
+    """The counts and costs of rows that were labelled, in the place of the training rows'."""
+    return {
+        "n_rows": costs.n_rows if costs else 0,
+        "n_rows_skipped": costs.n_skipped if costs else 0,
+        "n_rows_trimmed": costs.n_trimmed if costs else 0,
+        "inertia": costs.inertia if costs else 0.0,
+        "cluster_sizes": (costs.sizes if costs else 0 * model.sizes).tolist(),
+    }
+
+
+def examples_in(found: Inspection, model: Model) -> dict[str, Any]:
+    """For each cluster its typical rows, by their kept columns or else by their numbers."""
+    assert found.examples is not None
+    rows = found.examples.rows
+    examples: list[list[dict[str, Any]]] = [[] for _ in model.centers]
+    for index, record in zip(rows.index.tolist(), rows.to_dict("records"), strict=True):
+        cluster, distance = record.pop("cluster"), record.pop("distance")
+        key = record or {rows.index.name or "row": index}
+        key = {name: None if value != value else value for name, value in key.items()}
+        examples[cluster].append({**key, "distance": distance})
+    return {"examples": examples}
+
+
 def _plain(setting: Any) -> Any:
     if isinstance(setting, np.generic):
         return setting.item()
-    if setting is None or isinstance(setting, str | int | float):
+    if setting is None or isinstance(setting, str | int | float | list | dict):
         return setting
     if isinstance(setting, np.ndarray) or hasattr(setting, "centers"):
         return "given centres"

@@ -19,6 +19,12 @@ def feature_names(names: Sequence[str | int] | None, n_features: int) -> list[st
     return [n if isinstance(n, str) else f"feature {n}" for n in names or range(n_features)]
 
 
+def example_in_words(example: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} {value!s:.60}" for name, value in example.items() if name != "distance"
+    )
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:z.5g}"
 
@@ -63,6 +69,10 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
     else:
         ending = "converged" if summary["converged"] else "not converged"
         lines.append(("passes", f"{summary['n_iter']}, {ending}"))
+        if "share_relabelled" in summary:
+            moved = f"{summary['n_rows_relabelled']:,} rows ({summary['share_relabelled']:.1%})"
+            lines.append(("relabelled", f"{moved}, by the warm start"))
+    lines.append(("model id", summary["model_id"]))
     if "input" not in summary:  # a job names its columns as soon as it has opened the input
         lines += column_facts(summary)
     return lines
@@ -73,6 +83,7 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
     sizes, total = summary["cluster_sizes"][:most_rows], sum(summary["cluster_sizes"]) or 1
     columns = [
         ("cluster", [str(cluster) for cluster in range(len(sizes))]),
+        *([("name", summary["cluster_names"][:most_rows])] if "cluster_names" in summary else []),
         ("rows", [f"{size:,}" for size in sizes]),
         ("share", [f"{size / total:.1%}" for size in sizes]),
     ]
@@ -86,11 +97,21 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
         columns.append(("moved", [number(shift) for shift in summary["center_shifts"][:most_rows]]))
     if "top_features" in summary:
         tops = summary["top_features"][:most_rows]
-        columns.append(("top features", [", ".join(top[:most_columns]) for top in tops]))
+        columns.append(("top features", [", ".join(top[: most_columns or 1]) for top in tops]))
     else:
+        if any(summary.get("traits", ())):
+            columns.append(("traits", [", ".join(each) for each in summary["traits"][:most_rows]]))
         names = feature_names(summary["columns"] or summary.get("positions"), summary["n_features"])
         for feature, name in enumerate(names[:most_columns]):
-            columns.append((name, [number(c[feature]) for c in summary["centers"][:most_rows]]))
+            columns.append(
+                (
+                    name,
+                    [
+                        number(value)
+                        for value in _without_dust(summary["centers"][:most_rows, feature])
+                    ],
+                )
+            )
         if len(names) > most_columns:
             omitted.append(_more(len(names) - most_columns, "column"))
     header, cells = zip(*columns, strict=True)
@@ -105,6 +126,11 @@ def sweep_table(summary: Summary) -> Table:
         for row in summary["table"]
     ]
     return Table(header, rows, "")
+
+
+def _without_dust(values: Any) -> Any:
+    """Undoing a scaling leaves such as -1.4e-14 in the place of 0."""
+    return values * (abs(values) > 1e-10 * abs(values).max())
 
 
 def _more(count: int, noun: str) -> str:

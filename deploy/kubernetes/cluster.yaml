@@ -9,7 +9,7 @@ spec:
       securityContext: {runAsNonRoot: true}
       containers:
         - name: scheduler
-          image: registry.example.com/daskmeans:0.1.1
+          image: registry.example.com/daskmeans:0.2.0
           args: [dask, scheduler]
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
@@ -28,7 +28,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: worker
-          image: registry.example.com/daskmeans:0.1.1
+          image: registry.example.com/daskmeans:0.2.0
           # The operator sets the name and the scheduler's address. Dask reads the limits itself.
           args: [dask, worker, --name, $(DASK_WORKER_NAME)]
           resources:

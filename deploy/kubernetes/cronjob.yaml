@@ -11,9 +11,9 @@ spec:
       backoffLimit: 2
       podFailurePolicy:
         rules:
-          # Bad input would be just as bad on a second try.
+          # Bad or drifted input would be just as bad on a second try.
           - action: FailJob
-            onExitCodes: {operator: In, values: [2]}
+            onExitCodes: {operator: In, values: [2, 3]}
       template:
         metadata:
           labels: {app: daskmeans-nightly}
@@ -22,7 +22,7 @@ spec:
           securityContext: {runAsNonRoot: true, fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
           containers:
             - name: job
-              image: registry.example.com/daskmeans:0.1.1
+              image: registry.example.com/daskmeans:0.2.0
               workingDir: /data
               args:
                 - daskmeans-nightly

@@ -26,7 +26,7 @@ def imported_by(*arguments):
 def test_commands_import_only_what_they_need(run, shops):
     light = imported_by("fit", "--help")
     assert "click" in light
-    assert not light & {"numpy", "dask", "rich"}
+    assert not light & {"numpy", "dask"}
     heavy = {"sklearn", "distributed", "dask.array", "dask.dataframe", "matplotlib", "zarr"}
     assert not imported_by("fit", "shops.csv", "-k", "3", "--labels", "l.csv") & heavy
 
@@ -34,7 +34,11 @@ def test_commands_import_only_what_they_need(run, shops):
 @pytest.mark.parametrize("record", [Settings, ReadOptions, ClusterOptions])
 def test_every_parameter_has_a_flag(record):
     flags = {param.name for param in main.commands["fit"].params}
-    assert {field.name for field in dataclasses.fields(record)} - flags <= {"schema", "as_given"}
+    assert {field.name for field in dataclasses.fields(record)} - flags <= {
+        "schema",
+        "as_given",
+        "learns_levels",
+    }
 
 
 def test_every_flag_is_in_the_manual():

@@ -25,10 +25,11 @@ class Customers:
         self.folder = folder
         self.segments = np.arange(800) % 8
 
-    def write(self, shift=0.0):
+    def write(self, shift=0.0, factor=1.0):
         corners = 10.0 * ((self.segments[:, None] >> np.arange(3)) & 1)
         rows = corners + shift + np.random.default_rng(0).normal(0, 0.3, corners.shape)
         table = pd.DataFrame(rows, columns=["spend", "visits", "age"])
+        table["spend"] *= factor
         table.to_csv(self.folder / "customers.csv", index_label="customer_id")
 
     def checked_labels(self):

@@ -29,15 +29,16 @@ def assert_only_loopback_is_open():
     assert hosts == {"127.0.0.1"}
 
 
-def test_cron_line_over_four_nights(deploy, customers):
+def test_cron_line_over_a_week(deploy, customers):
     if not shutil.which("flock"):
         pytest.skip("needs flock")
     line = (deploy / "crontab").read_text().splitlines()[-1]
     command = line.split(maxsplit=5)[5].replace("/data", str(customers.folder))
     model = Path("model.npz")
 
-    def night():
-        return subprocess.run(["sh", "-c", command], cwd="/", capture_output=True, text=True)
+    def night(flag=""):
+        line = command.replace("daskmeans-nightly", f"daskmeans-nightly {flag}")
+        return subprocess.run(["sh", "-c", line], cwd="/", capture_output=True, text=True)
 
     assert night().returncode == 0
     labels, first_model = customers.checked_labels(), model.read_bytes()
@@ -47,13 +48,26 @@ def test_cron_line_over_four_nights(deploy, customers):
     assert (ordinary.returncode, ordinary.stdout, ordinary.stderr) == (0, "", "")
     assert (customers.checked_labels(), model.read_bytes()) == (labels, first_model)
 
-    customers.write(shift=1.0)
+    customers.write(factor=100)
+    broken = night()
+    assert broken.returncode == 3
+    assert 'column "spend"' in broken.stderr
+    assert (customers.checked_labels(), model.read_bytes()) == (labels, first_model)
+    assert {path.name for path in Path().glob("[!.]*")} == INPUT_AND_OUTPUTS
+
+    customers.write()
+    assert night().returncode == 0
+    assert (customers.checked_labels(), model.read_bytes()) == (labels, first_model)
+
+    customers.write(shift=0.2)
     drifted = night()
     assert drifted.returncode == 0
     assert "drift" in drifted.stderr
     assert customers.checked_labels() == labels
-    assert model.read_bytes() != first_model
+    assert model.read_bytes() != first_model == Path("model.previous.npz").read_bytes()
 
+    customers.write(shift=1.0)
+    assert [night(flag).returncode for flag in ("", "--accept", "")] == [3, 0, 0]
     Path("customers.csv").unlink()
     assert night().returncode == 2
     assert customers.checked_labels() == labels
@@ -149,7 +163,7 @@ def test_warm_up_leaves_the_nightly_job_nothing_to_compile(
     subprocess.run([sys.executable, deploy / "docker/warm_up.py"], check=True)
     compiled = {path.name: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
     assert compiled
-    for shift in (0.0, 1.0):
+    for shift in (0.0, 0.2):
         customers.write(shift)
         subprocess.run(["daskmeans-nightly", "customers.csv", "--keep", "customer_id"], check=True)
     assert {path.name: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")} == compiled

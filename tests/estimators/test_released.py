@@ -2,13 +2,15 @@
 
 import pickle
 import pickletools
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
-from daskmeans import load_model, open_data
+from daskmeans import KMeans, load_model, open_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 FOLDER = Path(__file__).parents[1] / "fixtures/release-0.1.1"
@@ -54,3 +56,19 @@ def test_models_of_encoded_tables(pickled, tmp_path):
 def test_a_model_of_a_grid():
     grid = xr.Dataset({"v": (("cell", "band"), TABLE[["y", "x"]])}, {"band": [665, 490]})
     assert load_model(FOLDER / "grid.npz").predict(grid).to_numpy().tolist() == HALVES
+
+
+def test_a_checkpoint_of_scaled_rows_goes_on_to_the_result_that_it_would_have_had(tmp_path):
+    table = TABLE.assign(member=[1, 0, 0, 0, 1, 0, 0, 0], y=TABLE["y"] - 3)
+    shutil.copy(FOLDER / "checkpoint.npz", tmp_path)
+    model = KMeans(2, init=table[:2].to_numpy(), standardize=True, tol=0)
+    for _ in range(2):  # the second time from the checkpoint that the first has rewritten
+        model.fit(table, checkpoint=tmp_path)
+        np.testing.assert_allclose(model.cluster_centers_, np.load(FOLDER / "resumed.npy"))
+
+
+def test_drift_from_a_model_that_knows_only_means_and_deviations(pickled):
+    rows = pd.concat([TABLE] * 50)
+    assert pickled["kmeans"].drift(rows)["findings"] == []
+    assert pickled["kmeans"].drift(rows.assign(x=None))["findings"][0].startswith('column "x"')
+    assert pickled["kmeans"].describe()["rows"].iloc[-1] > 0

@@ -10,7 +10,7 @@ from daskmeans import open_data
 from daskmeans.errors import InputError
 from daskmeans.io.arrays import boxes
 from daskmeans.io.opening import open_source
-from daskmeans.io.outputs import LabelBatch, Outputs, write_labels, zarr_labels
+from daskmeans.io.outputs import LabelBatch, Origin, Outputs, write_labels, zarr_labels
 from daskmeans.io.schema import Schema
 from daskmeans.io.source import ReadOptions
 
@@ -152,7 +152,9 @@ def test_labels_are_a_map_that_xarray_opens(weather, tmp_path, monkeypatch, chun
         LabelBatch({"cluster": np.sign(piece).astype("i4"), "distance": piece})
         for piece in np.split(temp, [5, 5, 60])
     ]
-    write_labels(tmp_path / "staged", "labels.zarr", source, np.zeros((2, 1)), batches)
+    write_labels(
+        tmp_path / "staged", "labels.zarr", source, Origin("id", np.zeros((2, 1))), batches
+    )
     labels = xr.open_zarr(tmp_path / "staged", chunks=None)
     xr.testing.assert_equal(labels.distance, WEATHER.temp)
     xr.testing.assert_equal(labels.cluster, np.sign(WEATHER.temp))
@@ -170,6 +172,8 @@ def test_a_grid_on_s3_gives_a_map_on_s3(tmp_path, s3_server):
     batch = LabelBatch({"cluster": rows_of(source).ravel().astype("i4")})
     url = "s3://bucket/grids/out.zarr"
     with Outputs([url], inputs=[source.name], overwrite=False, storage_options=s3_server) as out:
-        write_labels(out.staged(url), url, source, np.zeros((2, 1)), [batch], s3_server)
+        write_labels(
+            out.staged(url), url, source, Origin("id", np.zeros((2, 1))), [batch], s3_server
+        )
     fs.get(url, str(tmp_path / "out.zarr"), recursive=True)
     xr.testing.assert_equal(xr.open_zarr(tmp_path / "out.zarr").cluster, WEATHER.height)

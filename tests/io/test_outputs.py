@@ -16,8 +16,17 @@ import zarr
 
 from daskmeans.errors import InputError, RunError
 from daskmeans.io.files import File
-from daskmeans.io.outputs import LabelBatch, Outputs, check_labels_path, local_target, write_labels
+from daskmeans.io.outputs import (
+    LabelBatch,
+    Origin,
+    Outputs,
+    check_labels_path,
+    local_target,
+    write_labels,
+)
 from daskmeans.io.source import PartsSource
+
+ORIGIN = Origin("id", np.zeros((1, 1)))
 
 
 def source_of(n_rows, **more):
@@ -39,7 +48,7 @@ def batch(clusters, kept=None):
 def stage(outputs, path, clusters, storage_options=None):
     batches = [batch(clusters[:1]), batch([]), batch(clusters[1:])]
     write_labels(
-        outputs.staged(path), path, source_of(len(clusters)), None, batches, storage_options
+        outputs.staged(path), path, source_of(len(clusters)), ORIGIN, batches, storage_options
     )
 
 
@@ -255,7 +264,7 @@ KEPT = pa.table(
 
 def write_kept(path):
     batches = [batch([0] * 3, KEPT[:3]), batch([1] * 5, KEPT[3:])]
-    write_labels(path, path, source_of(8, kept=tuple(KEPT.column_names)), None, batches)
+    write_labels(path, path, source_of(8, kept=tuple(KEPT.column_names)), ORIGIN, batches)
 
 
 def test_parquet_carries_kept_columns_unchanged(tmp_path):
@@ -279,7 +288,7 @@ def test_csv_holds_no_formula(tmp_path):
 def test_a_wrong_number_of_labels_is_an_error(paths, n_rows):
     for path in paths:
         with pytest.raises(RunError, match=f"got 2 labels for the {n_rows} rows"):
-            write_labels(path, path, source_of(n_rows), None, [batch([0, 1])])
+            write_labels(path, path, source_of(n_rows), ORIGIN, [batch([0, 1])])
 
 
 def test_the_labels_path_must_suit_the_source():
@@ -300,7 +309,7 @@ def test_zarr_labels_go_without_a_row_id_that_nobody_asked_for(tmp_path):
     source = open_source(tmp_path / "data.parquet", ReadOptions())
     assert source.kept == ("id",)
     kept = source.parts[0].read(with_kept=True).kept
-    write_labels(tmp_path / "x.zarr", "x.zarr", source, None, [batch([1] * 50, kept)])
+    write_labels(tmp_path / "x.zarr", "x.zarr", source, ORIGIN, [batch([1] * 50, kept)])
     assert clusters_in(tmp_path / "x.zarr") == [1] * 50
 
 
@@ -367,6 +376,6 @@ def test_s3(s3_server, monkeypatch):
 def test_csv_holds_no_formula_under_another_separator(tmp_path):
     kept = pa.table({"note": ["x;=1+1;", "x\t @A1", "a;b"]})
     path, source = tmp_path / "x.csv", source_of(3, kept=("note",))
-    write_labels(path, path, source, None, [batch([0, 0, 0], kept)])
+    write_labels(path, path, source, ORIGIN, [batch([0, 0, 0], kept)])
     with path.open(newline="") as file:
         assert [row[0] for row in csv.reader(file)] == ["note", "x;'=1+1;", "x\t' @A1", "a;b"]

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from daskmeans.report import charts
-from daskmeans.report.page import Section, render
+from daskmeans.report.page import Page, Section, render
 
 
 def test_a_tree_puts_siblings_side_by_side_at_the_height_of_their_cost():

@@ -8,9 +8,9 @@ from typing import Any
 
 from daskmeans.cli.jobs.fit import settings_for
 from daskmeans.cli.jobs.job import Job, Progress, describe_input
-from daskmeans.cli.jobs.labelling import label
+from daskmeans.cli.jobs.labelling import Wanted, label
 from daskmeans.fitting.choose_k import choose, require_seeding
-from daskmeans.report.fit_report import fit_sections
+from daskmeans.report.fit_report import fit_page
 from daskmeans.report.summary import summarize
 
 
@@ -25,9 +25,12 @@ def choose_k(
     report_path: str | None = None,
 ) -> dict[str, Any]:
     require_seeding(given)
-    outputs, settings = job.fit_outputs(model_path, None, report_path), settings_for(given)
+    outputs, settings = (
+        job.outputs(progress, model=model_path, report=report_path),
+        settings_for(given),
+    )
     with outputs, job.open(progress) as source:
-        choice = choose(source, ks, criterion, settings, on_stage=progress.stage)
+        choice = choose(source, ks, criterion, settings, watcher=progress)
         model = choice.model
         # JSON has no infinity, which is what a criterion gives for a cost of 0.
         columns = [
@@ -43,13 +46,11 @@ def choose_k(
             ],
         }
         if report_path is not None:
-            sample = label(
-                job, source, model, outputs, progress, labels_path=None, sample=True
-            ).sample
-            sections = fit_sections(model, summary, sample)
-            job.stage_report(
-                outputs, report_path, f"Choice of k for {source.name}", sections, progress
+            found = label(job, source, model, outputs, progress, Wanted(report=report_path))
+            page = fit_page(
+                f"Choice of k for {source.name}", model, summary, found, source, progress.warnings
             )
+            job.stage_report(outputs, report_path, page, progress)
         if model_path is not None:
             model.save(outputs.staged(model_path), job.storage_options)
     return summary

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,17 +11,15 @@ from typing import Any
 import numpy as np
 
 from daskmeans.cli.jobs.job import Job, Progress, describe_input
-from daskmeans.cli.jobs.labelling import label
+from daskmeans.cli.jobs.labelling import Wanted, label
 from daskmeans.errors import InputError
 from daskmeans.fitting import fit as fitting
-from daskmeans.fitting.restarts import Snapshot
 from daskmeans.io.checkpoint import Checkpoint, check_folder
 from daskmeans.io.outputs import check_labels_path
-from daskmeans.io.source import Source
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
-from daskmeans.report.fit_report import fit_sections
-from daskmeans.report.summary import summarize
+from daskmeans.report.fit_report import fit_page
+from daskmeans.report.summary import examples_in, summarize
 
 
 def fit(
@@ -29,50 +28,53 @@ def fit(
     progress: Progress,
     *,
     model_path: str | None = None,
-    labels_path: str | None = None,
-    report_path: str | None = None,
-    outlier_score: bool = False,
+    wanted: Wanted,
     warm_start: str | None = None,
     checkpoint: str | None = None,
 ) -> dict[str, Any]:
     """`given` holds the fields of `Settings` that the user set."""
-    if outlier_score and labels_path is None:
-        raise InputError("outlier_score=True adds a column to the labels, so it needs labels=")
-    outputs = job.fit_outputs(model_path, labels_path, report_path)
+    outputs = job.outputs(progress, model=model_path, labels=wanted.labels, report=wanted.report)
     if checkpoint is not None:
         check_folder(checkpoint, job.storage_options)
-        _check_apart(checkpoint, model_path, labels_path, report_path)
+        _check_apart(checkpoint, model_path, wanted.labels, wanted.report)
     previous = None if warm_start is None else Model.load(warm_start, job.storage_options)
     settings = settings_for(given, previous)
 
     # The cluster closes first, so that a fault in it cannot break off the publishing.
-    with outputs, job.open(progress, previous.schema if previous else None) as source:
-        if labels_path is not None:
-            check_labels_path(labels_path, source)
-        model = _train(job, source, settings, checkpoint, progress)
+    with outputs, job.open(progress, previous and previous.schema, learns_levels=True) as source:
+        if wanted.labels is not None:
+            check_labels_path(
+                wanted.labels, source, named=bool(previous and previous.cluster_names)
+            )
+        model = fitting.fit(
+            source,
+            settings,
+            checkpoint=checkpoint,
+            storage_options=job.storage_options,
+            watcher=progress,
+        ).model
         summary = summarize(model) | describe_input(source)
         if previous is not None:
-            summary["center_shifts"] = _shifts(previous, model).tolist()
-
-        if labels_path is not None or report_path is not None:
-            sample = label(
-                job,
-                source,
-                model,
-                outputs,
-                progress,
-                labels_path=labels_path,
-                outlier_score=outlier_score,
-                sample=report_path is not None,
-            ).sample
-        if report_path is not None:
-            sections = fit_sections(model, summary, sample)
-            job.stage_report(outputs, report_path, f"Clusters of {source.name}", sections, progress)
+            summary["center_shifts"] = _shifts(model).tolist()
+        if wanted:
+            found = label(job, source, model, outputs, progress, wanted)
+            summary |= examples_in(found, model) if wanted.examples else {}
+        if wanted.report is not None:
+            page = fit_page(
+                f"Clusters of {source.name}", model, summary, found, source, progress.warnings
+            )
+            job.stage_report(outputs, wanted.report, page, progress)
         if model_path is not None:
             model.save(outputs.staged(model_path), job.storage_options)
 
     if checkpoint is not None:
-        Checkpoint(checkpoint, {}, job.storage_options).clear()
+        try:
+            Checkpoint(checkpoint, {}, job.storage_options).clear()
+        except (
+            OSError,
+            InputError,
+        ) as error:  # the outputs are in place, so the job has not failed
+            warnings.warn(f"cannot remove the checkpoint ({error}); delete it", stacklevel=1)
     return summary
 
 
@@ -98,23 +100,7 @@ def _check_apart(folder: str, *outputs: str | None) -> None:
             raise InputError(f"checkpoint= needs a folder of its own, apart from {path.name}")
 
 
-def _train(
-    job: Job, source: Source, settings: Settings, checkpoint: str | None, progress: Progress
-) -> Model:
-    def on_pass(snapshot: Snapshot) -> None:
-        progress.advance(1, f"pass {snapshot.iteration}, cost {snapshot.cost:.6g}")
-
-    return fitting.fit(
-        source,
-        settings,
-        callback=on_pass,
-        checkpoint=checkpoint,
-        storage_options=job.storage_options,
-        on_stage=progress.stage,
-    ).model
-
-
-def _shifts(previous: Model, model: Model) -> np.ndarray:
+def _shifts(model: Model) -> np.ndarray:
     """The straight-line distance that each centre moved, in scaled units."""
-    before = model.preparation.prepare_centers(previous.centers)
+    before = model.preparation.prepare_centers(model.settings.given_centers)
     return np.linalg.norm(model.points - before, axis=1)

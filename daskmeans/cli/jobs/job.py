@@ -12,18 +12,19 @@ from typing import Any, Protocol
 
 from daskmeans.blocks.cluster import ClusterOptions, connect, require_visible
 from daskmeans.errors import InputError
+from daskmeans.fitting.watcher import Watcher
 from daskmeans.io.locations import locate
 from daskmeans.io.opening import open_source
 from daskmeans.io.outputs import Outputs
 from daskmeans.io.schema import Schema
 from daskmeans.io.source import PartsSource, ReadOptions, Source
-from daskmeans.report.page import Section, render, require_matplotlib
+from daskmeans.report.page import Page, render, require_matplotlib
 
 
-class Progress(Protocol):
-    def stage(self, name: str, total: int | None = None) -> None: ...
+class Progress(Watcher, Protocol):
+    warnings: list[str]
 
-    def advance(self, steps: int, detail: str = "") -> None: ...
+    def publishing(self) -> None: ...
 
     def opened(self, description: Mapping[str, Any]) -> None: ...
 
@@ -40,31 +41,39 @@ class Job:
     def storage_options(self) -> Mapping[str, Any]:
         return self.reading.storage_options
 
-    def outputs(self, *paths: str | None, also_read: Sequence[str] = ()) -> Outputs:
+    def outputs(
+        self,
+        progress: Progress,
+        *,
+        model: str | None = None,
+        labels: str | None = None,
+        report: str | None = None,
+        also_read: Sequence[str] = (),
+    ) -> Outputs:
         """Check the output paths that were given. Call this before any long work."""
-        return Outputs(
-            [path for path in paths if path is not None],
-            inputs=[*self.inputs, *also_read],
-            overwrite=self.overwrite,
-            storage_options=self.storage_options,
-        )
-
-    def fit_outputs(self, model: str | None, labels: str | None, report: str | None) -> Outputs:
         _require_suffix("model", model, ".npz")
         _require_suffix("report", report, ".html", ".htm")
         if report is not None:
             require_matplotlib()
-        return self.outputs(model, labels, report)
+        return Outputs(
+            [path for path in (model, labels, report) if path is not None],
+            inputs=[*self.inputs, *also_read],
+            overwrite=self.overwrite,
+            storage_options=self.storage_options,
+            before_switch=progress.publishing,
+        )
 
     @contextmanager
-    def open(self, progress: Progress, schema: Schema | None = None) -> Iterator[PartsSource]:
+    def open(
+        self, progress: Progress, schema: Schema | None = None, *, learns_levels: bool = False
+    ) -> Iterator[PartsSource]:
         """The input, readable on the job's cluster for as long as the block lasts."""
         with tempfile.TemporaryDirectory(prefix="daskmeans-", dir=self.scratch) as folder:
             parsed = Path(folder, "parsed").absolute()
             parsed.mkdir()
             with connect(self.cluster, folder) as client:
                 progress.stage("reading")
-                reading = replace(self.reading, schema=schema)
+                reading = replace(self.reading, schema=schema, learns_levels=learns_levels)
                 source = open_source(list(self.inputs), reading, scratch=str(parsed))
                 if client is not None and any(parsed.iterdir()):
                     require_visible(client, str(parsed), "give scratch= a folder on a shared disk")
@@ -80,17 +89,10 @@ class Job:
                     )
                 yield source
 
-    def stage_report(
-        self,
-        outputs: Outputs,
-        path: str,
-        title: str,
-        sections: Sequence[Section],
-        progress: Progress,
-    ) -> None:
+    def stage_report(self, outputs: Outputs, path: str, page: Page, progress: Progress) -> None:
         progress.stage("drawing the report")
         fs, inner = locate(outputs.staged(path), self.storage_options)
-        fs.pipe_file(inner, render(title, sections).encode(errors="replace"))
+        fs.pipe_file(inner, render(page).encode(errors="replace"))
 
 
 def describe_input(source: Source) -> dict[str, Any]:

@@ -1,36 +1,50 @@
-"""The labelling pass. One read of each part gives its labels, its drift and its sampled rows."""
+"""The labelling pass. One read of each part gives its labels and all that the summary needs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
+from daskmeans.algorithms import profile
+from daskmeans.algorithms.survey import PROFILE_SEED
 from daskmeans.blocks.block import Block
 from daskmeans.blocks.client import stream
-from daskmeans.cli.jobs.drift import Tally
 from daskmeans.cli.jobs.job import Job, Progress
-from daskmeans.fitting.label import Labeller
-from daskmeans.io.outputs import LabelBatch, Outputs, write_labels
-from daskmeans.io.source import Part, PartsSource
+from daskmeans.errors import InputError
+from daskmeans.fitting.inspection import Inspection, Request
+from daskmeans.io.outputs import LabelBatch, Origin, Outputs, write_labels
+from daskmeans.io.source import Part, PartsSource, warn_of_unseen
 from daskmeans.models.model import Model
-from daskmeans.report.model_charts import sample_size
-
-
-class Labelled(NamedTuple):
-    tally: Tally | None
-    sample: Any  # rows as the input has them, dense or sparse
+from daskmeans.report.fit_report import EXAMPLES_ON_A_CARD
 
 
 @dataclass(frozen=True)
-class _Request:
-    labeller: Labeller
-    columns: tuple[str, ...]  # the fields of `Labels` to write
-    tally: bool
-    sample_share: float
+class Wanted:
+    """What the flags ask of the labelling pass."""
+
+    labels: str | None = None
+    report: str | None = None
+    outlier_score: bool = False
+    examples: int = 0
+
+    def __post_init__(self) -> None:
+        if self.outlier_score and self.labels is None:
+            raise InputError("outlier_score=True adds a column to the labels, so it needs labels=")
+
+    def __bool__(self) -> bool:
+        return bool(self.labels or self.report or self.examples)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (
+            ("cluster", "distance", *["outlier_score"] * self.outlier_score) if self.labels else ()
+        )
+
+
+def origin_of(model: Model) -> Origin:
+    return Origin(model.id, model.centers, model.cluster_names)
 
 
 def label(
@@ -39,62 +53,59 @@ def label(
     model: Model,
     outputs: Outputs,
     progress: Progress,
+    wanted: Wanted,
     *,
-    labels_path: str | None,
-    outlier_score: bool = False,
-    tally: bool = False,
-    sample: bool = False,
-) -> Labelled:
+    for_drift: bool = False,
+) -> Inspection:
     """Stage the labels, if there is a path for them, and gather what else is asked for."""
-    columns = ("cluster", "distance", "outlier_score") if outlier_score else ("cluster", "distance")
-    share = sample_size(source.n_features) / max(source.n_rows, 1) if sample else 0.0
-    request = _Request(Labeller.of(model), columns if labels_path else (), tally, share)
-    parts = list(zip(source.parts, source.starts, strict=False))
-    total: Tally | None = None
-    sampled = []
+    reported = wanted.report is not None
+    share = profile.sample_size(source.n_features) / source.n_rows
+    request = Request.of(
+        model,
+        source,
+        with_map=reported,
+        costs=for_drift,
+        sample_share=share
+        if reported
+        else for_drift * profile.sample_share(source.n_rows, source.n_features),
+        n_examples=wanted.examples or EXAMPLES_ON_A_CARD * reported,
+    )
+    total: Any = None
+    unseen: dict[str, str] = {}
 
     def batches() -> Iterator[LabelBatch]:
-        nonlocal total
-        results = stream(_label_part, parts, request)
-        for (batch, (counts, rows)), part in zip(results, source.parts, strict=True):
-            if counts is not None:
-                total = counts if total is None else total + counts
-            if rows is not None:
-                sampled.append(rows)
+        nonlocal total, unseen
+        parts = list(zip(source.parts, source.starts, strict=False))
+        results = stream(_label_part, parts, request, wanted.columns)
+        for (batch, found, levels), part in zip(results, source.parts, strict=True):
+            total, unseen = found if total is None else total + found, levels | unseen
             yield batch
             progress.advance(part.n_rows)
 
     progress.stage("labelling", source.n_rows)
     # Closing cancels the parts still being read, before the scratch folder goes from under them.
     with source.naming_rows(), closing(batches()) as labelled:  # type: ignore[type-var]
-        if labels_path is None:
+        if wanted.labels is None:
             for _ in labelled:
                 pass
         else:
-            staged = outputs.staged(labels_path)
-            write_labels(staged, labels_path, source, model.centers, labelled, job.storage_options)
-    return Labelled(total, _stack(sampled) if sampled else None)
+            paths = outputs.staged(wanted.labels), wanted.labels
+            write_labels(*paths, source, origin_of(model), labelled, job.storage_options)
+    warn_of_unseen(unseen)
+    return total
 
 
-def _label_part(item: tuple[Part, int], request: _Request) -> tuple[LabelBatch, Labelled]:
+def _label_part(
+    item: tuple[Part, int], request: Request, columns: tuple[str, ...]
+) -> tuple[LabelBatch, Inspection, dict[str, str]]:
     part, start = item
-    batch = part.read(with_kept=bool(request.columns))
-    tally = sample = None
-    columns = {}
-    if request.columns or request.tally:
-        labels = request.labeller.label(Block(batch.rows, batch.weights, start))
-        columns = {name: getattr(labels, name) for name in request.columns}
-        if request.tally:
-            tally = Tally.of(labels, batch.weights, request.labeller)
-    if request.sample_share:
-        draws = np.random.default_rng(start).random(part.n_rows)
-        sample = batch.rows[np.flatnonzero(draws < request.sample_share)]
-    return LabelBatch(columns, batch.kept, batch.positions), Labelled(tally, sample)
-
-
-def _stack(pieces: list[Any]) -> Any:
-    if isinstance(pieces[0], np.ndarray):
-        return np.concatenate(pieces)
-    from scipy import sparse
-
-    return sparse.vstack(pieces, format="csr")
+    batch = part.read(with_kept=bool(columns or request.n_examples))
+    block = Block(batch.rows, batch.weights, start)
+    labels = request.labeller.label(block)
+    found = Inspection.of(block, labels, request, batch.positions, PROFILE_SEED, batch.kept)
+    written = {name: getattr(labels, name) for name in columns}
+    return (
+        LabelBatch(written, batch.kept if columns else None, batch.positions),
+        found,
+        dict(batch.unseen),
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -18,6 +18,7 @@ from daskmeans.io.source import PartsSource
 if TYPE_CHECKING:
     import pyarrow as pa
 
+MODEL_ID = "daskmeans_model_id"  # the key in the metadata of labels
 _SUFFIXES = (".parquet", ".csv", ".zarr")
 _LABEL_COLUMNS = ("cluster", "distance", "outlier_score")
 
@@ -28,6 +29,14 @@ class LabelBatch(NamedTuple):
     positions: np.ndarray | None = None  # of the rows in the input, if some others were skipped
 
 
+class Origin(NamedTuple):
+    """What labels say of the model that made them."""
+
+    model_id: str
+    centers: np.ndarray
+    names: Sequence[str] | None = None
+
+
 class _Writer(Protocol):
     def write(self, batch: LabelBatch, first_row: int) -> None: ...
 
@@ -36,7 +45,9 @@ class _Writer(Protocol):
     def close(self) -> None: ...
 
 
-def check_labels_path(path: str | os.PathLike[str], source: PartsSource) -> None:
+def check_labels_path(
+    path: str | os.PathLike[str], source: PartsSource, *, named: bool = False
+) -> None:
     name, suffix = redact(path), _suffix(path)
     if suffix not in _SUFFIXES:
         raise InputError(f"the labels path {name} must end in .parquet, .csv or .zarr")
@@ -50,7 +61,7 @@ def check_labels_path(path: str | os.PathLike[str], source: PartsSource) -> None
     else:
         # SQL engines do not tell "Cluster" from "cluster".
         taken = tuple(column.lower() for column in source.kept)
-    for column in _LABEL_COLUMNS:
+    for column in (*_LABEL_COLUMNS, *["name"] * named):
         if column in taken:
             raise InputError(
                 f'the labels have a "{column}" of their own, so they cannot carry the one of '
@@ -62,7 +73,7 @@ def write_labels(
     staged_path: str | os.PathLike[str],
     final_path: str | os.PathLike[str],
     source: PartsSource,
-    centers: np.ndarray,
+    origin: Origin,
     batches: Iterable[LabelBatch],
     storage_options: Mapping[str, Any] | None = None,
 ) -> None:
@@ -71,7 +82,7 @@ def write_labels(
     name, expected = redact(final_path), source.n_rows
     with writing(name):
         writer = _open_writer(
-            os.fspath(staged_path), _suffix(final_path), source, centers, storage_options
+            os.fspath(staged_path), _suffix(final_path), source, origin, storage_options
         )
     n_rows = 0
     try:
@@ -79,7 +90,7 @@ def write_labels(
             first_row, n_rows = n_rows, n_rows + _length(batch, source)
             if n_rows > expected:
                 break
-            if n_rows > first_row:
+            if n_rows > first_row or not expected:
                 with writing(name):
                     writer.write(batch, first_row)
         if n_rows != expected:
@@ -90,6 +101,26 @@ def write_labels(
         with suppress(RunError), writing(name):  # on a full disk, closing fails as well
             writer.close()
         raise
+
+
+def write_no_labels(
+    staged_path: str,
+    final_path: str,
+    kept: pa.Schema | None,
+    columns: Sequence[str],
+    origin: Origin,
+    storage_options: Mapping[str, Any] | None,
+) -> None:
+    """Labels with the usual columns, and no rows."""
+    names = tuple(kept.names) if kept else ()
+    source = PartsSource(
+        name="the input", n_features=0, dtype=np.dtype(float), parts=[], kept=names
+    )
+    empty = {
+        name: np.empty(0, np.int32 if name.startswith("cluster") else float) for name in columns
+    }
+    batch = LabelBatch(empty, kept.empty_table() if kept else None)
+    write_labels(staged_path, final_path, source, origin, [batch], storage_options)
 
 
 def _suffix(path: str | os.PathLike[str]) -> str:
@@ -109,13 +140,13 @@ def _open_writer(
     url: str,
     suffix: str,
     source: PartsSource,
-    centers: np.ndarray,
+    origin: Origin,
     storage_options: Mapping[str, Any] | None,
 ) -> _Writer:
     if suffix == ".zarr":
         from daskmeans.io.outputs.zarr_labels import ZarrWriter
 
-        return ZarrWriter(url, source, centers, storage_options)
+        return ZarrWriter(url, source, origin, storage_options)
     from daskmeans.io.outputs.table_labels import CsvWriter, ParquetWriter
 
-    return (CsvWriter if suffix == ".csv" else ParquetWriter)(url, source, storage_options)
+    return (CsvWriter if suffix == ".csv" else ParquetWriter)(url, source, origin, storage_options)

@@ -14,6 +14,7 @@ from typing import IO
 from fsspec import AbstractFileSystem
 
 from daskmeans.errors import InputError
+from daskmeans.io.disk import copy_access, sync_folder
 from daskmeans.io.outputs.target import CLAIM, NEW, PREVIOUS, Target
 
 _AT_FDCWD = -100
@@ -76,7 +77,8 @@ class LocalTarget(Target):
         _lock(self._locks.enter_context(Path(self.claim).open("r+b")))  # noqa: SIM115
         # The output may be private, and its mode is only copied once it is written.
         folder = Path(self.staging)
-        folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+        with suppress(OSError):  # some mounts have no modes
+            folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
 
     def prepare(self) -> None:
         super().prepare()
@@ -85,9 +87,10 @@ class LocalTarget(Target):
             if path.is_file():
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())  # a full disk may show only now
+            else:
+                sync_folder(path)
         if final.exists() and final.is_dir() == new.is_dir():
-            with suppress(OSError):  # some mounts have no modes
-                shutil.copymode(final, new)
+            copy_access(final, new)
 
     def publish(self, undo: ExitStack) -> None:
         new, final, previous = Path(self.staged), Path(self.path), Path(self.staging, PREVIOUS)
@@ -107,6 +110,7 @@ class LocalTarget(Target):
             undo.callback(self._restore, self.staging)
             new.rename(final)
             undo.callback(final.rename, new)
+        sync_folder(final.parent)
 
     def discard(self) -> None:
         self._locks.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from daskmeans.io.locations import is_local, locate
+from daskmeans.io.outputs.labels import MODEL_ID, LabelBatch, Origin
 from daskmeans.io.source import Source
-
-if TYPE_CHECKING:
-    from daskmeans.io.outputs.labels import LabelBatch
 
 _STARTS_A_FORMULA = r"^(?:[\s\p{Z}]*[=+\-@＝＋－＠]|[\t\r\n])"
 # Where the separator is ";" or a tab, a spreadsheet starts a new cell there, quotes or not.
@@ -26,10 +24,12 @@ _SIGNED_NUMBER = r"^ *[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)? *$"
 
 
 class _TableWriter(ABC):
-    def __init__(self, url: str, source: Source, storage_options: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, url: str, source: Source, origin: Origin, storage_options: Mapping[str, Any] | None
+    ) -> None:
         fs, path = locate(url, storage_options)
         self._file = pa.OSFile(path, "wb") if is_local(fs) else fs.open(path, "wb")
-        self._kept = list(source.kept)
+        self._kept, self._origin = list(source.kept), origin
         self._writer: Any = None
         self._schema: pa.Schema = None
 
@@ -49,7 +49,11 @@ class _TableWriter(ABC):
         for name, values in batch.columns.items():
             # The distance of a skipped row is null, which SQL's sums pass over, unlike NaN.
             table = table.append_column(name, pa.array(values, from_pandas=True))
-        table = self._convert(table)
+        if names := self._origin.names:
+            clusters = pa.array(batch.columns["cluster"], mask=batch.columns["cluster"] < 0)
+            after = table.column_names.index("cluster") + 1
+            table = table.add_column(after, "name", pa.array(names).take(clusters))
+        table = self._convert(table).replace_schema_metadata({MODEL_ID: self._origin.model_id})
         if self._writer is None:
             self._schema = table.schema
             self._writer = self._open(table.schema)
@@ -72,7 +76,7 @@ class ParquetWriter(_TableWriter):
             self._file,
             schema,
             compression="snappy" if self._kept else "none",
-            use_dictionary=["cluster", *repetitive],
+            use_dictionary=["cluster", *repetitive, *["name"] * bool(self._origin.names)],
             column_encoding=None if self._kept else {"row": "DELTA_BINARY_PACKED"},
             write_statistics=["cluster", *(self._kept or ["row"])],
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, Self
@@ -26,8 +26,9 @@ class Outputs:
         inputs: Sequence[str | os.PathLike[str]],
         overwrite: bool,
         storage_options: Mapping[str, Any] | None = None,
+        before_switch: Callable[[], None] = lambda: None,
     ) -> None:
-        self._overwrite = overwrite
+        self._overwrite, self._before_switch = overwrite, before_switch
         self._open = False
         targets = [_target(os.fspath(path), storage_options) for path in paths]
         check_apart(targets, [os.fspath(path) for path in inputs], storage_options)
@@ -73,6 +74,8 @@ class Outputs:
             with writing(target.name):
                 target.prepare()
                 target.check_replaceable(self._overwrite)  # it may have appeared since
+        if self._targets:
+            self._before_switch()
         with ExitStack() as undo:
             for target in self._targets.values():
                 with writing(target.name):

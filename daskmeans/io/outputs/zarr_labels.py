@@ -6,7 +6,7 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import zarr
@@ -14,11 +14,9 @@ from zarr.codecs import BloscCodec
 
 from daskmeans.io.arrays.boxes import box_shape, outermost_axis, tile
 from daskmeans.io.files import File
+from daskmeans.io.outputs.labels import MODEL_ID, LabelBatch, Origin
 from daskmeans.io.outputs.target import OUR_ARRAYS
 from daskmeans.io.source import PartsSource
-
-if TYPE_CHECKING:
-    from daskmeans.io.outputs.labels import LabelBatch
 
 CHUNK_ROWS = 1 << 20
 
@@ -30,15 +28,15 @@ class ZarrWriter:
         self,
         url: str,
         source: PartsSource,
-        centers: np.ndarray,
+        origin: Origin,
         storage_options: Mapping[str, Any] | None,
     ) -> None:
-        self._store, self._grid, self._centers = File.at(url, storage_options), source.grid, centers
+        self._store, self._grid, self._origin = File.at(url, storage_options), source.grid, origin
         self._dims = source.grid.dims if source.grid else ("row",)
         self._shape = source.grid.shape if source.grid else (source.n_rows,)
         axis, span = outermost_axis(self._shape, CHUNK_ROWS)
-        self._boxes = deque(tile(self._shape, axis, CHUNK_ROWS // span))
-        self._chunks = box_shape(self._boxes[0])
+        self._boxes = deque(tile(self._shape, axis, CHUNK_ROWS // span) if source.n_rows else ())
+        self._chunks = box_shape(self._boxes[0]) if self._boxes else (1,)
         self._arrays: dict[str, zarr.Array] = {}
         self._pending: dict[str, np.ndarray] = {}
         self._n_pending = 0
@@ -88,11 +86,14 @@ class ZarrWriter:
     def finish(self) -> None:
         store, beside = self._store.zarr_store(read_only=False), []
         if self._grid:
-            dataset = self._grid.beside_labels(self._centers)
+            dataset = self._grid.beside_labels(self._origin.centers)
             dataset.to_zarr(store, mode="a", zarr_format=3, consolidated=False)
             beside = list(map(str, dataset.variables))
         group = zarr.open_group(store, mode="a", zarr_format=3)
-        group.attrs[OUR_ARRAYS] = [*self._arrays, *beside]
+        names = {"cluster_names": list(self._origin.names)} if self._origin.names else {}
+        group.attrs.update(
+            {OUR_ARRAYS: [*self._arrays, *beside], MODEL_ID: self._origin.model_id, **names}
+        )
         with warnings.catch_warnings():
             # Zarr warns that this is an extension of format 3; xarray warns if it is absent.
             warnings.filterwarnings("ignore", "Consolidated metadata")

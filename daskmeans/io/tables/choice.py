@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from daskmeans.errors import InputError
-from daskmeans.io.schema import Field, Schema, are_numbered, go_by_position
+from daskmeans.io.schema import Field, Schema, are_numbered, fold, go_by_position
 from daskmeans.io.source import ReadOptions
 from daskmeans.io.tables import row_ids
 from daskmeans.io.tables.conditions import column_in
 from daskmeans.io.tables.features import Feature, find_levels, find_list_length
 from daskmeans.io.tables.notation import VECTORS_AS_TEXT, is_vector
 from daskmeans.io.tables.part import Recipe
-from daskmeans.io.tables.table import Column, Table, fold, is_list, is_text
+from daskmeans.io.tables.table import Column, Table, is_list, is_text
 
 
 class Needs:
@@ -73,7 +73,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     excluded = _all(table, options.exclude, "exclude=", must_be_usable=False)
     kept = _all(table, options.keep, "keep=")
     weights = _all(table, [options.weights] if options.weights is not None else [], "weights=")
-    categorical = _all(table, options.categorical, "categorical=")
+    categorical = _all(table, _not_yet_encoded(table, options), "categorical=")
     named = _all(table, options.columns or (), "columns=")
     if options.columns is not None and not named:
         raise InputError("columns= is empty; name at least one column, or leave it out")
@@ -82,10 +82,16 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
 
     fitted = _by_name(table, options.schema)
     if fitted:
-        features = _fitted_features(table, fitted)
+        features = _fitted_features(table, fitted, options.learns_levels)
         _check_against_model(features, named, categorical, excluded)
     elif options.as_given:
-        features = [_feature(table, _numeric(table, column)) for column in table.columns]
+        features = [
+            _feature(table, c, encode=True)
+            if c.name in categorical
+            else _feature(table, _numeric(table, c))
+            for c in table.columns
+            if c.name in categorical or not _warned_of_key(table, c)
+        ]
     else:
         asked = (named | categorical).items()
         features = [_feature(table, column, encode=name in categorical) for name, column in asked]
@@ -105,6 +111,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     }
     guesses = dict.fromkeys(ids.keys() - kept.keys(), "it is a row id")
     otherwise = "the model does not use it" if fitted else named and "it is not in columns="
+    otherwise = otherwise or (options.as_given and "it is a row id")
     if not otherwise:
         guesses = _guesses(table, others) | guesses
         given = {each.column: each for each in features}
@@ -134,6 +141,15 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     recipe = Recipe(features, weight, carried, table.missing_words, options.na_values)
     numeric = [c.name for c in others if c.name in guesses and (c.guessed or not c.left_out)]
     return Choice(recipe, list(kept), list(ids), left_out, [] if otherwise else numeric)
+
+
+def _not_yet_encoded(table: Table, options: ReadOptions) -> list[str]:
+    """An estimator's `categorical` also holds for a table that `open_data` has encoded."""
+
+    def is_encoded(name: str) -> bool:
+        return not table.has(name) and any(c.name.startswith(f"{name}=") for c in table.columns)
+
+    return [name for name in options.categorical if not (options.as_given and is_encoded(name))]
 
 
 def _guesses(table: Table, columns: Sequence[Column]) -> dict[str, str]:
@@ -166,13 +182,24 @@ def _usable(column: Column) -> Column:
     return column
 
 
+def _warned_of_key(table: Table, column: Column) -> bool:
+    if len(table.columns) == 1 or not row_ids.is_key(table, column):
+        return False
+    warnings.warn(
+        f'column "{column.name}" is not a feature, because it is a row id; make it the index to '
+        "confirm that, or rename it to cluster it",
+        stacklevel=2,
+    )
+    return True
+
+
 def _numeric(table: Table, column: Column) -> Column:
     if not column.numbers or is_text(column.type) or pa.types.is_dictionary(column.type):
         first = next(table.values(column.name), [None])[0] if is_text(column.type) else None
         reason = VECTORS_AS_TEXT if is_vector(str(first)) else column.left_out
         raise InputError(
-            f'column "{column.name}" is not numeric ({reason}); leave it out, or let '
-            "open_data choose and encode the columns"
+            f'column "{column.name}" is not numeric ({reason}); leave it out, or encode it '
+            "with categorical="
         )
     return column
 
@@ -204,13 +231,14 @@ def _by_name(table: Table, schema: Schema | None) -> Schema | None:
     return None if go_by_position(schema.names, [c.name for c in table.columns]) else schema
 
 
-def _fitted_features(table: Table, schema: Schema) -> list[Feature]:
+def _fitted_features(table: Table, schema: Schema, learns_levels: bool) -> list[Feature]:
     features = []
     for field in _fields_in(table, schema):
         column = _usable(table.find(field.column, "the model"))
         if field.levels is not None:
+            found = find_levels(table, column) if learns_levels else ()
+            field = field._replace(levels=tuple(dict.fromkeys([*field.levels, *found])))
             feature = Feature(field, column.name, column.name, column.type)
-            _warn_of_new_levels(table, column, field.levels)
         else:
             feature = _feature(table, column)
             if feature.field.length != field.length:
@@ -249,15 +277,6 @@ def _fields_in(table: Table, schema: Schema) -> list[Field]:
 def _stems(name: str) -> list[str]:
     """The columns that could have given a feature this name."""
     return [name[: match.start()] for match in re.finditer(r"=|\[\d+]$", name)]
-
-
-def _warn_of_new_levels(table: Table, column: Column, fitted: Sequence[str]) -> None:
-    if new := sorted(set(find_levels(table, column)).difference(fitted)):
-        warnings.warn(
-            f'column "{column.name}" has levels that the model has not seen ({len(new)}, such as '
-            f"{new[0]!r}); their rows are 0 for every known level",
-            stacklevel=2,
-        )
 
 
 def _check_against_model(

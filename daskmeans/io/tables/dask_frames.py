@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,8 +18,17 @@ from dask.task_spec import Task
 from daskmeans.blocks.loading import Chunk, Chunks
 from daskmeans.errors import InputError
 from daskmeans.io.arrays.dask_arrays import ArraySource, OnChunk, node_of, unique_name
-from daskmeans.io.arrays.values import to_rows, to_weights
-from daskmeans.io.source import Part, PartsSource, ReadOptions, ResultNames, RowFunction, Source
+from daskmeans.io.arrays.values import to_weights
+from daskmeans.io.schema import Schema
+from daskmeans.io.source import (
+    Part,
+    PartsSource,
+    ReadOptions,
+    ResultNames,
+    RowFunction,
+    Source,
+    warn_of_unseen,
+)
 from daskmeans.io.tables.choice import Needs, choose_columns
 from daskmeans.io.tables.conditions import Condition, conditions_on
 from daskmeans.io.tables.frames import NAME, FramePart, PandasReader, columns_of, labels_of
@@ -29,6 +39,9 @@ from daskmeans.kernels.rows import Rows
 _WEIGHTS = "__daskmeans_weights__"
 _PARTITION = "its partition"
 _PARTITION_BYTES = 32 * 2**20
+
+# For each result of `open_data`, by its id: the raw columns that its features were made from.
+_encoded: dict[int, Schema] = {}
 
 
 @dataclass(frozen=True)
@@ -54,8 +67,8 @@ class _Reading:
     def __dask_tokenize__(self) -> str:
         return self.token
 
-    def rows(self, partition: pd.DataFrame) -> Rows:
-        return to_rows(FramePart(partition, self.recipe, 0, len(partition), _PARTITION).read().rows)
+    def chunk(self, partition: pd.DataFrame) -> Chunk:
+        return FramePart(partition, self.recipe, 0, len(partition), _PARTITION).read().as_chunk()
 
     def part(self, partition: pd.DataFrame) -> TablePart:
         piece = Piece(PandasReader(partition), len(partition), 0, _PARTITION, 0, self.conditions)
@@ -74,7 +87,7 @@ class FrameSource(Source):
             count = int(frame.memory_usage().sum() // _PARTITION_BYTES) + 1
             with dask.config.set({"dataframe.convert-string": False}):  # lists would become text
                 frame = dd.from_pandas(frame, npartitions=count, sort=False)
-        needs = Needs(options)
+        needs, encoded = Needs(options), _encoded.get(id(frame))
         wanted = [label for name, label in labels_of(frame).items() if needs.numbers(name)]
         wanted += [label for name, label in labels_of(frame).items() if needs.text(name)]
 
@@ -96,7 +109,10 @@ class FrameSource(Source):
         if len(used) < len(columns):  # so that a reader need not read the others
             frame = frame[[label for name, label in labels_of(frame).items() if name in used]]
         reading = _Reading(choice.recipe, conditions)
-        return cls(frame=frame, reading=reading, **choice.describe(table))
+        source = cls(frame=frame, reading=reading, **choice.describe(table))
+        if encoded and encoded.names == source.columns:
+            source.schema = encoded
+        return source
 
     def _chunks(self, weights: Any) -> Chunks:
         frame = self.frame
@@ -125,7 +141,7 @@ class FrameSource(Source):
 
 
 def _rows(partition: pd.DataFrame, reading: _Reading) -> Rows:
-    return reading.rows(partition)
+    return reading.chunk(partition).rows
 
 
 def _beside(partition: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
@@ -139,13 +155,13 @@ def _beside(partition: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
 
 def _chunk(partition: pd.DataFrame, reading: _Reading) -> Chunk:
     weights = to_weights(partition[_WEIGHTS]) if _WEIGHTS in partition.columns else None
-    return Chunk(reading.rows(partition), weights)
+    return reading.chunk(partition)._replace(weights=weights)
 
 
 def _on_partition(
     partition: pd.DataFrame, on_chunk: OnChunk, reading: _Reading, partition_info: Any = None
 ) -> Any:
-    values = on_chunk(reading.rows(partition), np.nan, partition_info["number"])
+    values = on_chunk(reading.chunk(partition).rows, np.nan, partition_info["number"])
     if isinstance(on_chunk.names, str):
         return pd.Series(values, partition.index, name=on_chunk.names, copy=False)
     return pd.DataFrame(values, partition.index, list(on_chunk.names), copy=False)
@@ -175,6 +191,7 @@ class _FeaturesMaker:
 
     def __call__(self, placed: _Placed, own_index: pd.Index | None = None) -> pd.DataFrame:
         batch = placed.part.read(with_kept=bool(self.index) or self.needs_positions)
+        warn_of_unseen(batch.unseen)
         index = pd.RangeIndex(placed.first_row, placed.first_row + placed.part.n_rows)
         if self.index and batch.kept is not None:
             index = _as_index(batch.kept.select(self.index))
@@ -212,4 +229,7 @@ def features_frame(source: Source, weighted: bool) -> Any:
         parts = list(map(_Placed, source.parts, starts))
         with dask.config.set({"dataframe.convert-string": False}):  # or tuples would become text
             frame = dd.from_map(make, parts, meta=meta, divisions=divisions, label="open-data")
-    return (frame[list(columns)], frame[make.token].rename("weight")) if weighted else frame
+    features = frame[list(columns)] if weighted else frame
+    _encoded[id(features)] = source.schema
+    weakref.finalize(features, _encoded.pop, id(features))
+    return (features, frame[make.token].rename("weight")) if weighted else features

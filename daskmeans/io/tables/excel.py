@@ -10,8 +10,8 @@ from typing import Any
 
 from daskmeans.errors import InputError, import_extra
 from daskmeans.io.files import File
+from daskmeans.io.schema import fold
 from daskmeans.io.tables.notation import looks_numeric
-from daskmeans.io.tables.table import fold
 
 SEPARATOR = ","
 

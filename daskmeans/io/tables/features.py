@@ -36,7 +36,7 @@ class Feature:
 
     @property
     def width(self) -> int:
-        return self.field.length or len(self.field.levels or [0])
+        return self.field.width
 
     @property
     def fits_in_float32(self) -> bool:
@@ -83,17 +83,17 @@ class Feature:
 
     def write_indicators(
         self, values: pa.Array, out: np.ndarray, missing_words: Sequence[str]
-    ) -> None:
+    ) -> list[str]:
+        """Returns the levels that the field lacks. Their rows are 0 for every level."""
         unseen, missing = -1, -2
         position = {level: index for index, level in enumerate(self.field.levels or ())}
-        encoded = _as_text(values).dictionary_encode(null_encoding="encode")
-        levels = [_level(text, missing_words) for text in encoded.dictionary.to_pylist()]
+        encoded = decoded(values).dictionary_encode(null_encoding="encode")
+        levels = [_level(text, missing_words) for text in _as_text(encoded.dictionary).to_pylist()]
         lookup = [missing if level is None else position.get(level, unseen) for level in levels]
-        codes = np.array(lookup)[encoded.indices.to_numpy()]
-        known = np.flatnonzero(codes >= 0)
-        out[:] = 0
-        out[known, codes[known]] = 1
-        out[codes == missing] = np.nan
+        codes, rows = np.unique(lookup, return_inverse=True)
+        patterns = np.where(codes[:, None] == missing, np.nan, codes[:, None] == range(self.width))
+        out[:] = patterns.astype(out.dtype).take(rows.take(encoded.indices.to_numpy()), axis=0)
+        return [str(level) for level, code in zip(levels, lookup, strict=True) if code == unseen]
 
 
 def find_list_length(table: Table, column: Column) -> int:
@@ -109,7 +109,7 @@ def find_levels(table: Table, column: Column) -> tuple[str, ...]:
     levels: set[str] = set()
     for values in table.values(column.name):
         try:
-            spellings = _as_text(values).unique().to_pylist()
+            spellings = _as_text(decoded(values).unique()).to_pylist()
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise InputError(
                 f'categorical= cannot name the levels of "{column.name}", which is {column.type}'

@@ -69,9 +69,11 @@ class FramePart(Part):
             dtypes = set(frame.dtypes)
             if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
                 # A partition may turn out to need more than its table declares.
-                return Batch(frame.to_numpy(np.result_type(recipe.dtype, *dtypes)))
+                return Batch(
+                    frame.to_numpy(np.result_type(recipe.dtype, *dtypes)), index=frame.index
+                )
         piece = Piece(PandasReader(frame), self.n_rows, self.first, self.origin)
-        return TablePart([piece], recipe, self.n_rows).read()
+        return TablePart([piece], recipe, self.n_rows).read()._replace(index=frame.index)
 
 
 def open_arrow(data: Any, options: ReadOptions) -> PartsSource:

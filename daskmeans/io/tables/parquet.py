@@ -120,6 +120,7 @@ def read_parquet(name: str, files: Sequence[Listed], options: ReadOptions) -> Ta
     on_keys = conditions_on(keys, [each for each in options.where if keys.has(column_in(each))])
     pieces: list[Piece] = []
     schemas: dict[str, pa.Schema] = {}
+    empty: dict[str, pa.Schema] = {}  # these count only if there are no others
     indexes, partition_keys, int96, n_rows = set(), set(), set(), 0
     for file, _, folders in files:
         implied = {k: pa.scalar(v, pa.string()).cast(key_types[k]) for k, v in folders.items()}
@@ -127,6 +128,7 @@ def read_parquet(name: str, files: Sequence[Listed], options: ReadOptions) -> Ta
         if any(each.field in implied and not each(row).true_count for each in on_keys):
             continue
         if not (footer := _footer(file)).num_rows:
+            empty[file.name] = footer.schema.to_arrow_schema()
             continue
         schema = footer.schema.to_arrow_schema()
         check_column_count(len(schema), file.name)
@@ -157,7 +159,7 @@ def read_parquet(name: str, files: Sequence[Listed], options: ReadOptions) -> Ta
         replace(column, left_out="it is a partition key")
         if column.name in partition_keys
         else column
-        for column in _columns(schemas, indexes)
+        for column in _columns(schemas or empty, indexes)
     ]
     table = Table(name, columns, pieces, tuple(options.na_values))
     if used := list(filter(Needs(options).text, int96)):

@@ -46,8 +46,9 @@ class Recipe:
         names = [each.stored_in for each in (*self.features, self.weights) if each]
         return list(dict.fromkeys(names + (self.kept.names if with_kept else [])))
 
-    def write_rows(self, batch: pa.RecordBatch, out: np.ndarray) -> None:
-        start = 0
+    def write_rows(self, batch: pa.RecordBatch, out: np.ndarray) -> dict[str, str]:
+        """Returns, for each column that has levels that the model lacks, one of them."""
+        start, unseen = 0, {}
         for are_scalars, group in groupby(self.features, lambda feature: feature.is_scalar):
             features = list(group)
             if are_scalars:
@@ -60,8 +61,9 @@ class Recipe:
                 target, start = out[:, start : start + feature.width], start + feature.width
                 if feature.field.levels is None:
                     feature.write_lists(values, target, self.notation)
-                else:
-                    feature.write_indicators(values, target, self.missing_words)
+                elif levels := feature.write_indicators(values, target, self.missing_words):
+                    unseen[feature.column] = levels[0]
+        return unseen
 
     def kept_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = []
@@ -99,10 +101,11 @@ class TablePart(Part):
         weights = np.empty(self.n_rows) if recipe.weights else None
         positions = np.empty(self.n_rows, np.int64) if with_positions else None
         fields, kept, start = recipe.fields(with_kept) + [POSITION] * with_positions, [], 0
+        unseen: dict[str, str] = {}
         for batch in (batch for piece in self.pieces for batch in piece.batches(fields)):
             part = slice(start, start + batch.num_rows)
             try:
-                recipe.write_rows(batch, rows[part])
+                unseen = recipe.write_rows(batch, rows[part]) | unseen
                 if recipe.weights and weights is not None:
                     values = batch.column(recipe.weights.stored_in)
                     weights[part] = recipe.weights.numbers(values, pa.float64(), recipe.notation)
@@ -115,7 +118,7 @@ class TablePart(Part):
             start = part.stop
         assert start == len(rows), "a piece has fewer rows than it declared"
         table = pa.Table.from_batches(kept, recipe.kept) if with_kept else None
-        return Batch(rows, weights, table, positions)
+        return Batch(rows, weights, table, positions, unseen)
 
     def place(self, index: int) -> str:
         for piece in self.pieces:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 
 from daskmeans.blocks.threads import local_threads, stream_here
-from daskmeans.errors import InputError
+from daskmeans.errors import InputError, NoRowsError
 from daskmeans.io.listing import Listed
 from daskmeans.io.source import PartsSource, ReadOptions
 from daskmeans.io.tables.choice import choose_columns
@@ -47,8 +48,10 @@ def table_source(table: Table, options: ReadOptions, scratch: Scratch | None = N
         table = replace(table, pieces=[each for each in counted if each.n_rows], skips_rows=True)
     if not table.pieces:
         which = "that meet where=" if options.where else "of data"
-        raise InputError(f"{table.name} has no rows {which}")
-
+        error = NoRowsError(f"{table.name} has no rows {which}")
+        with suppress(InputError):  # a file with no rows may have no columns either
+            error.kept = choose_columns(table, options).recipe.kept
+        raise error
     choice = choose_columns(table, options)
     recipe = choice.recipe
     if scratch and recipe.n_features > MAX_FEATURES:

@@ -41,9 +41,23 @@ def is_row_id(table: Table, column: Column) -> bool:
         return True
     if not (column.is_index or may_be_id(column.name)):
         return False
-    values = _first_values(table, column.name, pa.large_string())
+    n_distinct, n_rows = _count_keys(table, column, _SAMPLE_ROWS)
+    return n_distinct == n_rows
+
+
+def is_key(table: Table, column: Column) -> bool:
+    """Whether both its name and its values say so. The "key" of a song is a measurement."""
+    if pa.types.is_nested(column.type) or is_list(column.type) or not is_named_as_id(column.name):
+        return False
+    n_distinct, n_rows = _count_keys(table, column, 1000)
+    return n_distinct >= max(0.9 * n_rows, _LEAST_COUNTED)
+
+
+def _count_keys(table: Table, column: Column, most: int) -> tuple[int, int]:
+    """How many of the first values are distinct (none, if any is a fraction), and of how many."""
+    values = _first_values(table, column.name, pa.large_string(), most)
     has_fractions = pc.match_substring_regex(values, r"^\s*-?\d*[.,]\d*[1-9]\d*$").true_count
-    return not has_fractions and len(values.unique()) == len(values)
+    return 0 if has_fractions else len(values.unique()), len(values)
 
 
 def counters(table: Table, columns: Sequence[Column]) -> list[Column]:
@@ -71,11 +85,13 @@ def _counts(values: pa.Array) -> bool:
     return len(values) >= _LEAST_COUNTED and bool((steps == 1).all())
 
 
-def _first_values(table: Table, field: str, type_: pa.DataType) -> pa.Array:
+def _first_values(
+    table: Table, field: str, type_: pa.DataType, most: int = _SAMPLE_ROWS
+) -> pa.Array:
     sample, n_rows = [pa.array([], type_)], 0
     for values in table.values(field):
-        values = decoded(values[: _SAMPLE_ROWS - n_rows])
+        values = decoded(values[: most - n_rows])
         sample.append(values.cast(type_, safe=False))
-        if (n_rows := n_rows + len(values)) == _SAMPLE_ROWS:
+        if (n_rows := n_rows + len(values)) == most:
             break
     return pa.concat_arrays(sample)

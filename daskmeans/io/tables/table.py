@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -15,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmeans.errors import InputError
+from daskmeans.io.schema import fold
 
 MAX_COLUMNS = 20_000
 POSITION = "\n"  # the field that holds each row's position in the input; no column has this name
@@ -158,11 +157,6 @@ def absent_from(name: str, file_name: str | None) -> str | None:
         f'column "{name}" is missing from {file_name}, though other files have it; '
         "leave it out with exclude="
     )
-
-
-def fold(name: str) -> str:
-    """The name without the differences that people do not mean: case, spacing, Unicode form."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_list(type_: pa.DataType) -> bool:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from daskmeans.errors import InputError
 from daskmeans.io.listing import Listed
+from daskmeans.io.schema import fold
 from daskmeans.io.source import ReadOptions
 from daskmeans.io.tables import excel
 from daskmeans.io.tables.blocks import BlockParser, ParsedBlock, RaggedRowError, numbers_field
@@ -30,7 +31,7 @@ from daskmeans.io.tables.notation import (
     unreadable_message,
 )
 from daskmeans.io.tables.scratch import Scratch
-from daskmeans.io.tables.table import POSITION, Column, Piece, Table, absent_from, fold, place_of
+from daskmeans.io.tables.table import POSITION, Column, Piece, Table, absent_from, place_of
 
 _MAX_THREADS = 8  # each holds a few blocks
 _TOTAL_LABEL = re.compile(rb"(?i)(?<![a-z])(totals?|totale|sum|summe|somme|gesamt)(?![a-z])")
