@@ -30,6 +30,7 @@ class Rules:
     on_empty: str = "farthest"
     incremental: bool = False
     momentum: float = 0.0  # the share of a centre's last step that is added to its next
+    looks_ahead: bool = False  # stop without a step that promises to gain under `tol`
     observer: Observer | None = None
 
 
@@ -82,7 +83,10 @@ def descend(
         before, cost = now.points, tally.cost
         targets, refilled = _targets(blocks, metric, before, tally, step, rules)
         now.hint, bold = step.hint, False
-        if cost == 0 or (step.unfinished == 0 and np.array_equal(targets, before)):
+        futile = rules.looks_ahead and not refilled and metric.adds_rows
+        # Rows that then change cluster about double what the step itself gains.
+        futile = futile and 2 * metric.sure_gain(before, tally, step) < rules.tol * cost
+        if cost == 0 or futile or (step.unfinished == 0 and np.array_equal(targets, before)):
             now.converged, tally = True, replace(tally, moved=0)
         else:
             earlier = None if refilled else now.targets

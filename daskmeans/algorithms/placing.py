@@ -34,7 +34,7 @@ def centers_for(
     `tally` is that of `points`, which are about to move to `targets`.
     """
     rows = as_points(block.rows)
-    if _rows_are_poor_centers(block.rows.shape[1], metric):
+    if rows_are_poor_centers(block.rows.shape[1], metric):
         labels, costs = metric.assign(block, metric.centers(points))
         usual = np.flatnonzero(costs * tally.weights[labels] <= _FAR * tally.costs[labels])
         rows[usual] = cuts(metric, targets[labels[usual]], rows[usual])
@@ -46,7 +46,7 @@ def shrunk(blocks: Blocks, metric: Metric, seeds: np.ndarray, seed: Seed) -> np.
 
     That takes out their own noise. Otherwise the seed with the least of it wins nearly every row.
     """
-    if not _rows_are_poor_centers(blocks.n_features, metric):
+    if not rows_are_poor_centers(blocks.n_features, metric):
         return seeds
     sample = random_rows(blocks, max(4 * len(seeds), 1000), seed / "shrink")
     sums = sum_by_label(sample.rows, None, np.zeros(len(sample), np.int32), 1)
@@ -61,5 +61,5 @@ def shrunk(blocks: Blocks, metric: Metric, seeds: np.ndarray, seed: Seed) -> np.
     )
 
 
-def _rows_are_poor_centers(n_features: int, metric: Metric) -> bool:
+def rows_are_poor_centers(n_features: int, metric: Metric) -> bool:
     return n_features >= _WIDE and metric.extrapolates

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from dask.sizeof import sizeof
@@ -20,6 +20,7 @@ MEMO_BYTES_PER_ROW = 16
 # Rows up to this size can be brought into one process. It never depends on the machine, because
 # results must not.
 ONE_PROCESS_BYTES = 200 * 2**20
+PACKED_BYTES = 4 * 2**30  # the most of one block from `packed`
 
 
 @dataclass(eq=False)
@@ -104,6 +105,17 @@ def block_bytes(total_bytes: float) -> int:
     return int(min(max(total_bytes / 8, 4 * 2**20), 32 * 2**20))
 
 
+def runs_of(sizes: Sequence[float], most: float) -> list[slice]:
+    """Consecutive items that together have no more than `most`, or else are alone."""
+    runs, first, total = [], 0, 0.0
+    for i, size in enumerate(sizes):
+        if i > first and total + size > most:
+            runs.append(slice(first, i))
+            first, total = i, 0.0
+        total += size
+    return [*runs, slice(first, len(sizes))]
+
+
 def recut(blocks: list[Block], target_bytes: int) -> list[Block]:
     """The same rows in equal blocks of about the target size. Empties the list to free its rows.
 
@@ -127,6 +139,11 @@ def recut(blocks: list[Block], target_bytes: int) -> list[Block]:
             wanted -= len(block)
         result.append(join_blocks(pieces))
     return result
+
+
+class Packed(NamedTuple):
+    blocks: Blocks
+    threads: int  # that a function may use on one block
 
 
 class Blocks(ABC):
@@ -155,6 +172,14 @@ class Blocks(ABC):
     @abstractmethod
     def sample(self, function: Callable[..., Block], *shared: Any) -> Blocks:
         """New blocks, always kept in memory, from a function that keeps few rows."""
+
+    @abstractmethod
+    def packed(self, nbytes: float, function: Callable[..., Block] | None, *shared: Any) -> Packed:
+        """The rows that `function` keeps, or all, joined into as few blocks as can be had.
+
+        Each worker gets one, so rows may be out of order. If about `nbytes` do not fit in memory,
+        the blocks are left as they are.
+        """
 
     @abstractmethod
     def _run_gathered(self, function: Callable[..., T], *args: Any) -> T: ...

@@ -8,7 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -17,12 +17,13 @@ import dask
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from daskmeans.blocks.block import Block, Blocks
+from daskmeans.blocks.block import PACKED_BYTES, Block, Blocks, Packed, join_blocks, runs_of
 from daskmeans.blocks.client import (
     ask,
     checked_workers,
     cluster_timeout,
     current_client,
+    fits_in_memory,
     gather,
     workers_of,
 )
@@ -158,6 +159,30 @@ class GraphBlocks(Blocks):
         sample.n_rows, sample.nbytes = sample.reduce(_measure).tolist()
         return sample
 
+    def packed(self, nbytes: float, function: Callable[..., Block] | None, *shared: Any) -> Packed:
+        client, blocks = self.runner.client, self._mapped(function, shared) if function else self
+        copies = 1 if blocks.futures else 2  # the pieces, and then their union
+        if not fits_in_memory(copies * nbytes, client):
+            return Packed(blocks, 1)
+        held = blocks if blocks.futures else blocks.persisted("sample")
+        if not isinstance(held, GraphBlocks) or client is None:
+            return held.packed(nbytes, None)
+        held.reduce(_measure)  # waits for them
+        homes, by_worker = (
+            ask(client, cluster_timeout(), client.who_has, held.futures),
+            defaultdict(list),
+        )
+        for future, node in zip(held.futures, held.nodes, strict=True):
+            by_worker[min(homes[future.key], default="")].append(node)
+        nodes = [
+            Task(None, _join, *own[run])
+            for own in by_worker.values()
+            for run in runs_of([nbytes / len(held.nodes)] * len(own), PACKED_BYTES)
+        ]
+        joined = replace(held, nodes=nodes).persisted("packed")
+        joined.reduce(_measure)  # the pieces are needed until then
+        return Packed(joined, min((worker["nthreads"] for worker in workers_of(client)), default=1))
+
     def _run_gathered(self, function: Callable[..., T], *args: Any) -> T:
         client = self.runner.client
         if client is None:
@@ -208,6 +233,10 @@ def _add(*parts: T) -> T:
 
 def _run_beside_rows(function: Callable[..., T], args: tuple, threads: int, *blocks: Block) -> T:
     return function(LocalBlocks.gather(list(blocks), threads), *args)
+
+
+def _join(*blocks: Block) -> Block:
+    return join_blocks(blocks)
 
 
 def _measure(block: Block) -> np.ndarray:

@@ -20,6 +20,7 @@ from daskmeans.errors import NoRowsError
 from daskmeans.kernels.hashing import checksum
 from daskmeans.kernels.rows import Rows, nbytes_of, stack_rows
 
+_MOST_BLOCK_BYTES = 2**27  # where many centres make each block's partial result large
 _LEAST_LOCAL_BYTES = 2**20  # with no scheduler to pay for, a copy is worth it only for less
 
 
@@ -73,7 +74,10 @@ def _load(
     local = persist and runner.client is None
 
     row_bytes = chunks.nbytes / n_rows
-    target = max(block_bytes(chunks.nbytes), min(least_rows * row_bytes, block_bytes(np.inf)))
+    target = max(
+        block_bytes(chunks.nbytes),
+        min(least_rows * row_bytes, _MOST_BLOCK_BYTES, chunks.nbytes / 4),
+    )
     least = (
         min(max(_LEAST_LOCAL_BYTES, least_rows * row_bytes), target / 2) if local else target / 2
     )

@@ -7,7 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
-from daskmeans.blocks.block import Block, Blocks, block_bytes, recut
+from daskmeans.blocks.block import (
+    PACKED_BYTES,
+    Block,
+    Blocks,
+    Packed,
+    block_bytes,
+    join_blocks,
+    recut,
+    runs_of,
+)
+from daskmeans.blocks.client import fits_in_memory
 from daskmeans.blocks.threads import stream_here
 
 T = TypeVar("T")
@@ -43,6 +53,13 @@ class LocalBlocks(Blocks):
     def sample(self, function: Callable[..., Block], *shared: Any) -> Blocks:
         sample = LocalBlocks(list(self._each(function, shared)), self._threads)
         return self.gather(sample.blocks, self._threads) if sample.fits_one_process else sample
+
+    def packed(self, nbytes: float, function: Callable[..., Block] | None, *shared: Any) -> Packed:
+        blocks = list(self._each(function, shared)) if function else self.blocks
+        if not fits_in_memory(nbytes, None):
+            return Packed(LocalBlocks(blocks, self._threads), 1)
+        runs = runs_of([block.nbytes for block in blocks], PACKED_BYTES)
+        return Packed(LocalBlocks([join_blocks(blocks[run]) for run in runs]), self._threads)
 
     def _run_gathered(self, function: Callable[..., T], *args: Any) -> T:
         return function(

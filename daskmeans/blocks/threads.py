@@ -55,6 +55,13 @@ def stream_here(
     return in_order(futures, 2 * threads, Future.result, Future.cancel)
 
 
+def in_slices(threads: int, function: Callable[[slice], T], length: int) -> list[T]:
+    """`function` of each of some slices that make up `range(length)`, a few for each thread."""
+    step = max(-(-length // (8 * threads if threads > 1 else 1)), 1)
+    slices = [slice(first, min(first + step, length)) for first in range(0, length, step)]
+    return list(stream_here(threads, function, slices))
+
+
 def in_order(futures: Iterator[Any], window: int, wait: Callable, drop: Callable) -> Iterator[Any]:
     """The futures' results, with no more than `window` of them under way at once."""
     pending: deque[Any] = deque()

@@ -94,6 +94,10 @@ def _weights(ctx: Any, param: Any, lists: Any) -> dict[str, float] | None:
     return weights or None
 
 
+def _or_auto(kind: type) -> Any:
+    return lambda text: text if text == "auto" else kind(text)
+
+
 _COUNT = click.IntRange(min=1)
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -138,7 +142,9 @@ SEARCH = [
     flag("--init-oversampling", "Candidates in a round of k-means||, as a multiple of k.", float),
     flag("--init-start", "Where farthest starts.", "random mean"),
     flag("--init-sample-size", "Rows that farthest chooses among.", int),
-    flag("--n-init", "Whole restarts; the lowest cost wins. [default: 1]", int),
+    flag(
+        "--n-init", "Whole restarts; the lowest cost wins. [default: 1]", _or_auto(int), metavar="N"
+    ),
     switch("refine", "Split and merge clusters. [default: unless centres are given]", None),
     flag("--refine-split", "Where a centre is added.", "sse spread farthest random"),
     flag("--refine-merge", "How one is removed.", "disperse closest least-sse"),
@@ -146,7 +152,7 @@ SEARCH = [
     flag("--update", "When centres move. [default: batch]", "batch incremental"),
     flag("--max-iter", "Most passes over all rows. [default: 300]", int),
     flag("--stop", "What --tol measures. [default: gain]", "gain shift moved"),
-    flag("--tol", "0 runs until no row moves. [default: 1e-5]", float),
+    flag("--tol", "0 runs until no row moves. [default: auto]", _or_auto(float), metavar="FLOAT"),
     flag("--on-empty", "What refills a cluster. [default: farthest]", "farthest worst-cluster"),
     switch("persist", "Keep the rows in memory. [default: if they fit]", None),
 ]

@@ -17,8 +17,8 @@ class KMeans(Clusterer):
     init : str, seeding, array or estimator, default="k-means||"
         "k-means||", "k-means++", "farthest", "hierarchical", "random", a `ParallelSeeding`, a
         `FarthestSeeding`, an array of centres, or a fitted model, whose ids and scaling are kept.
-    n_init : int, default=1
-        Whole restarts; the lowest cost wins.
+    n_init : int or "auto", default=1
+        Whole restarts; the lowest cost wins. "auto" is 10 for `init="random"`, and else 1.
     refine : "auto", bool or SplitMerge, default="auto"
         The split and merge search: "auto" (on, unless the centres are given), True, a
         `SplitMerge`, or False for textbook Lloyd.
@@ -30,8 +30,9 @@ class KMeans(Clusterer):
         "gain": stop when a pass gains under `tol` of the cost. "shift": when the centres' squared
         steps add up to under `tol` of the mean variance. "moved": when under that share of the
         rows changed cluster.
-    tol : float, default=1e-5
-        With 0, the fit goes on until no row moves.
+    tol : float or "auto", default="auto"
+        With 0, the fit goes on until no row moves. "auto" is 1e-5, or under "gain" 1e-3 for an
+        input above 1 GiB or many clusters.
     on_empty : {"farthest", "worst-cluster"}, default="farthest"
         An empty cluster takes the "farthest" row, or the farthest of the "worst-cluster".
     trim : float, default=0.0
@@ -95,12 +96,12 @@ class KMeans(Clusterer):
         *,
         metric: str = "euclidean",
         init: Any = "k-means||",
-        n_init: int = 1,
+        n_init: int | str = 1,
         refine: Any = "auto",
         update: str = "batch",
         max_iter: int = 300,
         stop: str = "gain",
-        tol: float = 1e-5,
+        tol: float | str = "auto",
         on_empty: str = "farthest",
         trim: float = 0.0,
         standardize: bool = False,

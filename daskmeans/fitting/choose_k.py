@@ -68,13 +68,13 @@ def choose(
         blocks, n_usable, plan = (
             dataset.blocks,
             dataset.facts.n_usable,
-            make_plan(dataset, settings),
+            make_plan(dataset, settings, for_many=False),
         )
         # The cost at 1 is the total, and an elbow needs a neighbour on each side.
         tried = np.unique([1, asked[0] - 1, *asked, min(asked[-1] + 1, n_usable)])
         watcher.stage("searching")
         sweep, sizes = (
-            Sweep(tried.tolist(), criterion, settings.n_init),
+            Sweep(tried.tolist(), criterion, settings.n_restarts),
             sample_sizes(blocks, n_usable, plan.k)[:1],
         )
         found = on_samples(blocks, plan, n_usable, dataset.uniform, sizes, sweep, dataset.seed)

@@ -12,6 +12,7 @@ import numpy as np
 
 from daskmeans.algorithms import profile
 from daskmeans.algorithms.coreset import pilot_size
+from daskmeans.algorithms.many.search import LEAST_CLUSTERS
 from daskmeans.algorithms.preparation import Preparation, prepare
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.survey import Survey, SurveyPlan, survey
@@ -28,6 +29,7 @@ from daskmeans.io.source import Source
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
 
+LARGE_INPUT_BYTES = 2**30
 _ROWS_PER_CENTER = 16  # in a block, below which its partial sums cost more than its rows
 
 
@@ -37,6 +39,7 @@ class Dataset:
     chunks: Chunks
     blocks: Blocks  # prepared
     n_rows: int
+    n_bytes: int  # of the rows as they were read
     facts: Survey
     preparation: Preparation
     uniform: Block | None  # the survey's sample, prepared
@@ -85,8 +88,8 @@ def open_dataset(
             chunks, settings.persist, least_rows=_ROWS_PER_CENTER * k, rewritten=rewritten
         ) as blocks,
     ):
-        n_rows, share = blocks.n_rows, pilot_size(k) / blocks.n_rows
-        share = share if draw_sample and share < 0.1 else 0.0
+        n_rows, n_bytes, share = blocks.n_rows, blocks.nbytes, pilot_size(k) / blocks.n_rows
+        share = share if draw_sample and share < 0.1 and k < LEAST_CLUSTERS else 0.0
         plan = SurveyPlan(
             settings.missing,
             unit and not scaled,
@@ -129,7 +132,7 @@ def open_dataset(
             if not continues:
                 facts.check_usable(replace(plan, drop_zero_rows=True), names)
         uniform = prepare(facts.sample, preparation) if facts.drawn else None
-        yield Dataset(source, chunks, blocks, n_rows, facts, preparation, uniform, seed)
+        yield Dataset(source, chunks, blocks, n_rows, n_bytes, facts, preparation, uniform, seed)
 
 
 def split_weights(source: Source, weights: Any) -> tuple[Any, np.ndarray | None]:

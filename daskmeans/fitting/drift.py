@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmeans.algorithms.profile import MOST_FEATURES, Profile
+from daskmeans.blocks.block import Block, join_blocks
 from daskmeans.errors import check_number
 from daskmeans.fitting.inspection import Costs, Inspection
+from daskmeans.fitting.label import Labeller
 from daskmeans.fitting.scaling import are_indicators
 from daskmeans.io.schema import Field
 from daskmeans.models.model import Model
@@ -24,6 +26,7 @@ DEFAULT_LIMIT = 1.5
 _CHANCE_OF_COST, _CHANCE_OF_COLUMN = 3.0, 4.0
 # What a change of share adds to the ratio: 1.5 is 5% of the values lost, or 20% of them changed.
 _PER_SHARE_LOST, _PER_SHARE_MOVED = 10.0, 2.5
+_WILD = 20.0  # a few rows must raise the mean cost by so much to count
 _MOST_NAMED = 5
 
 
@@ -41,7 +44,10 @@ def measure_drift(found: Inspection, model: Model, limit: float | None) -> dict[
     """`findings` are the changes above the limit, or the default one. `excess` needs a limit."""
     assert found.costs is not None
     mean_cost, cost_ratio, of_cost = _cost(found.costs, model)
-    columns, changes = {}, []
+    if 1 < cost_ratio < math.inf and model.mean_cost:
+        most = max(_usual_cost_ratio(found, model), cost_ratio / _WILD)
+        of_cost = of_cost._replace(ratio=min(of_cost.ratio, max(most, 1)))
+    columns, changes = dict[str, Any](), list[Change]()
     if (old := _training_profile(model)) and (new := Profile.of(found.sample)):
         with np.errstate(all="ignore"):
             columns, changes = _columns(model, old, new)
@@ -96,6 +102,20 @@ def _cost(costs: Costs, model: Model) -> tuple[float | None, float, Change]:
     change = abs(math.log(ratio)) if ratio else math.inf
     sure = max(change - _CHANCE_OF_COST * math.sqrt(variance), 0)
     return mean, ratio, Change(math.exp(min(sure, 700)), words)
+
+
+def _usual_cost_ratio(found: Inspection, model: Model) -> float:
+    """Without those few farthest rows of the sample whose like training may well have lacked."""
+    if not sum(map(len, found.sample)) or model.settings.trim:
+        return math.inf
+    sample = join_blocks(found.sample)
+    costs = Labeller.of(model).label(Block(sample.rows)).cost
+    order = np.argsort(costs)[: np.count_nonzero(~np.isnan(costs))]
+    n_rare = min(2 + math.ceil(8 * len(order) / max(model.sizes.sum(), 1)), len(order) // 20)
+    usual = order[: len(order) - n_rare]
+    if not len(usual):
+        return math.inf
+    return float(np.average(costs[usual], weights=sample.row_weights()[usual]) / model.mean_cost)
 
 
 def _training_profile(model: Model) -> Profile | None:

@@ -10,13 +10,16 @@ import numpy as np
 from daskmeans.algorithms.bisecting import BisectingPlan
 from daskmeans.algorithms.descend import Rules
 from daskmeans.algorithms.kmeans import MOMENTUM, KMeansPlan
+from daskmeans.algorithms.many.search import ManyPlan, suits
 from daskmeans.algorithms.medoids import MedoidsPlan, n_nominees
 from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.errors import InputError
-from daskmeans.fitting.dataset import Dataset
+from daskmeans.fitting.dataset import LARGE_INPUT_BYTES, Dataset
 from daskmeans.metrics.medoids import Medoid
 from daskmeans.models.model import Model, metric_for
 from daskmeans.models.settings import Settings
+
+_COARSE_TOL = 1e-3
 
 
 def refinement(settings: Settings) -> SplitMerge | None:
@@ -26,7 +29,7 @@ def refinement(settings: Settings) -> SplitMerge | None:
     return SplitMerge() if wanted else None
 
 
-def make_plan(data: Dataset, settings: Settings) -> KMeansPlan:
+def make_plan(data: Dataset, settings: Settings, *, for_many: bool = True) -> KMeansPlan:
     k, metric, refine = settings.n_clusters, metric_for(settings), refinement(settings)
     if k > data.facts.n_usable:
         others = (
@@ -39,11 +42,18 @@ def make_plan(data: Dataset, settings: Settings) -> KMeansPlan:
     rules = Rules(
         settings.max_iter,
         settings.stop,
-        settings.tol * (data.mean_variance if settings.stop == "shift" else 1),
+        (Rules.tol if settings.tol == "auto" else settings.tol)
+        * (data.mean_variance if settings.stop == "shift" else 1),
         settings.on_empty,
         incremental=settings.update == "incremental",
         momentum=MOMENTUM if refine is not None and settings.update == "batch" else 0.0,
     )
+    # Where a pass is dear, the last tenth of a percent is not worth one.
+    coarse = rules
+    if settings.tol == "auto" and settings.stop == "gain":
+        coarse = replace(rules, tol=_COARSE_TOL, looks_ahead=True)
+    if data.n_bytes > LARGE_INPUT_BYTES:
+        rules = coarse
     init = settings.seeding or given_points(data, settings)
     previous = settings.init if isinstance(settings.init, Model) else None
     if isinstance(metric, Medoid):
@@ -62,7 +72,14 @@ def make_plan(data: Dataset, settings: Settings) -> KMeansPlan:
         return BisectingPlan(
             k, metric, init, None, rules, settings.split, previous.tree if previous else None
         )
-    return KMeansPlan(k, metric, init, refine, rules)
+    plan = KMeansPlan(k, metric, init, refine, rules)
+    if (
+        for_many
+        and not data.facts.sparse
+        and suits(plan, data.facts.n_usable, data.blocks.n_features)
+    ):
+        return ManyPlan(k, metric, init, refine, coarse, data.facts.n_usable)
+    return plan
 
 
 def given_points(data: Dataset, settings: Settings) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmeans.algorithms.descend import Descent, Progress, measure
+from daskmeans.algorithms.descend import Descent, Progress, Rules, measure
 from daskmeans.algorithms.kmeans import KMeansPlan, Start
 from daskmeans.algorithms.picking import random_rows
 from daskmeans.algorithms.randomness import Seed
@@ -79,13 +79,15 @@ class Restarts:
 
     def remaining(self, data: Dataset, plan: KMeansPlan) -> Iterator[int]:
         """The numbers of the restarts that the checkpoint has not seen through."""
-        self._preparation, n_init = data.preparation, self._settings.n_init
+        self._preparation, n_init = data.preparation, self._settings.n_restarts
         if self._folder is not None:
             identity = _identity(data, self._settings)
+            if self.as_format_1 and self._settings.tol == "auto":  # which was then written so
+                identity["settings"]["tol"] = Rules.tol
             self._checkpoint = Checkpoint(self._folder, identity, self._storage_options)
             if saved := self._checkpoint.load():
                 self._restore(saved)
-        if n_init > 1 and not (self._settings.seeding or plan.uses_samples):
+        if n_init > 1 and not (self._settings.seeding or plan.refine or plan.uses_samples):
             message = f"n_init={n_init} runs once: nothing is random in a given start"
             warnings.warn(message, stacklevel=4)
             n_init = 1

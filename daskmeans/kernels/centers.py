@@ -9,6 +9,9 @@ import numpy as np
 
 from daskmeans.kernels import direct, sparse
 from daskmeans.kernels.nearest.bounds import Bounds, Screens
+from daskmeans.kernels.nearest.listed import Lists, nearest_listed
+from daskmeans.kernels.nearest.screen import BYTES
+from daskmeans.kernels.nearest.several import several_nearest
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
 from daskmeans.kernels.sparse_sums import SparseSums
 from daskmeans.kernels.sums import DenseSums, Ledger
@@ -19,6 +22,11 @@ Sums = DenseSums | SparseSums
 
 # What one call leaves for the next on the same rows, to save it work. Results never depend on it.
 Memo = dict[str, Any]
+
+
+_SLAB = 2**18  # gaps held at once
+_FEW = 16  # nearest centres, beyond which the gaps that a rough screen leaves cost too much
+_SMALL_LEDGER = 2**23  # bytes; a larger one is kept only if it does not outweigh its rows
 
 
 def sum_by_label(rows: Rows, weights: np.ndarray | None, labels: np.ndarray, k: int) -> Sums:
@@ -32,6 +40,8 @@ class Centers:
     A gap is a squared Euclidean distance or, for the "manhattan" geometry, a Manhattan distance.
     `points` is an array, or rows of the same form as those that will be asked about.
     """
+
+    _by_function = False
 
     def __init__(self, points: Rows, geometry: Geometry) -> None:
         self.points = points
@@ -70,6 +80,52 @@ class Centers:
         gaps = self.own_gaps(rows, bounds.labels)
         seconds = bounds.lower.astype(np.float64) / bounds.scale
         return bounds.labels.copy(), gaps, np.fmax(seconds if self._manhattan else seconds**2, gaps)
+
+    def several_nearest(
+        self,
+        rows: Rows,
+        n: int,
+        *,
+        most: int = 0,
+        window: float = 0.0,
+        prices: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's `n` nearest centres and its gaps to them, each with its price added, if any.
+
+        Up to `most` in all are listed if they are within `window` of the last, else -1. No price
+        may be negative.
+        """
+        most = max(most, n)
+        if not (is_sparse(rows) or self._by_function):
+            screens = self.screens_for(rows)
+            rough = screens.cheapest(rows, len(rows), False) if n <= _FEW else None
+            screen = rough[1] if rough and rough[1].mode == BYTES else screens.plain
+            return several_nearest(rows, self._dense, screen, n, most, window, prices)
+        labels, values = np.empty((rows.shape[0], most), np.int32), np.empty((rows.shape[0], most))
+        for first in range(0, rows.shape[0], step := max(1, _SLAB // len(self))):
+            table = self.all_gaps(rows[first : first + step]) + (0 if prices is None else prices)
+            part, own = slice(first, first + step), np.arange(len(table))
+            for rank in range(most):
+                labels[part, rank] = least = table.argmin(axis=1)
+                values[part, rank], table[own, least] = table[own, least], np.inf
+        far = values > values[:, n - 1 : n] + window
+        return np.where(far, np.int32(-1), labels), np.where(far, np.inf, values)
+
+    def nearest_listed(
+        self,
+        rows: np.ndarray,
+        order: np.ndarray,
+        groups: np.ndarray,
+        lists: Lists,
+        *out: np.ndarray,
+    ) -> None:
+        """See `listed.nearest_listed`."""
+        nearest_listed(rows, order, groups, lists, self._dense, self.screens_for(rows).plain, *out)
+
+    def screens_for(self, rows: np.ndarray) -> Screens:
+        if rows.dtype not in self._screens:
+            self._screens[rows.dtype] = Screens(self._dense, rows.dtype, self._manhattan)
+        return self._screens[rows.dtype]
 
     def may_tie(self, memo: Memo) -> bool:
         """Whether the labels last found with `memo` might depend on the order of the centres."""
@@ -111,10 +167,11 @@ class Centers:
                 np.bincount(labels + 1, minlength=bins)[1:],
                 np.bincount(labels + 1, gaps if weights is None else gaps * weights, bins)[1:],
             )
-        if "ledger" not in memo:
-            memo["ledger"] = Ledger(*rows.shape)
+        ledger = memo.get("ledger") or Ledger(*rows.shape)
+        if Ledger.nbytes(*self.points.shape) <= max(rows.nbytes, _SMALL_LEDGER):
+            memo["ledger"] = ledger
         labels = self.nearest(rows, memo) if labels is None else labels
-        return memo["ledger"].update(rows, weights, read_only(labels, np.int32), self._dense)
+        return ledger.update(rows, weights, read_only(labels, np.int32), self._dense)
 
     @cached_property
     def _dense(self) -> np.ndarray:
@@ -126,9 +183,7 @@ class Centers:
 
     def _update(self, bounds: Bounds, rows: np.ndarray, *, tight: bool = False) -> Bounds:
         if bounds.centers is not self._dense:
-            if rows.dtype not in self._screens:
-                self._screens[rows.dtype] = Screens(self._dense, rows.dtype, self._manhattan)
-            bounds.update(rows, self._screens[rows.dtype], tight=tight)
+            bounds.update(rows, self.screens_for(rows), tight=tight)
         return bounds
 
     def _search_sparse(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -58,7 +58,23 @@ def stack_rows(pieces: Sequence[Rows]) -> Rows:
         from scipy.sparse import vstack
 
         return vstack(pieces, format="csr")
-    return np.concatenate(pieces)
+    if not all(map(_adjoin, pieces, pieces[1:])):
+        return np.concatenate(pieces)
+    shape = sum(map(len, pieces)), *pieces[0].shape[1:]
+    return np.lib.stride_tricks.as_strided(pieces[0], shape, writeable=False)
+
+
+def _adjoin(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether they are consecutive slices of one array, which need no copy to be joined."""
+    return (
+        first.base is not None
+        and first.base is second.base
+        and (first.dtype, first.strides, first.shape[1:])
+        == (second.dtype, second.strides, second.shape[1:])
+        and first.flags.c_contiguous
+        and len(first) > 1
+        and first.ctypes.data + first.nbytes == second.ctypes.data
+    )
 
 
 def take_rows(rows: Rows, which: np.ndarray | slice) -> Rows:

@@ -7,6 +7,7 @@ w (x - a), the cost about any centre c is sum w|x - c|^2 = Q - 2 (c - a).S + W |
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from numba.core import cgutils
 from daskmeans.kernels.direct import gap, prefetch_row
 from daskmeans.kernels.exact import Totals, add, emit_add, emit_add_product, multiply_add, quotient
 from daskmeans.kernels.jit import helper, intrinsic, kernel
+from daskmeans.kernels.nearest.listed import order_by
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
 from daskmeans.kernels.simd.lanes import (
     WIDTH,
@@ -69,6 +71,53 @@ class DenseSums:
         return means
 
 
+def changes_of_sums(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    before: np.ndarray,
+    after: np.ndarray,
+    k: int,
+    each: Callable,
+) -> DenseSums:
+    """What the clusters' sums gain as labels change. `each(function, n)` may use threads."""
+    moved = np.flatnonzero(before != after)
+    left = moved[before[moved] >= 0]
+    picks, labels = np.concatenate([moved, left]), np.concatenate([after[moved], before[left]])
+    signed = np.ones(len(picks)) if weights is None else weights[picks]
+    signed[len(moved) :] *= -1
+    order = order_by(labels, k)
+    picks, labels, signed = picks[order], labels[order], signed[order]
+    high, low = np.zeros((2, k, rows.shape[1]))
+
+    def add_up(part: slice) -> None:
+        own = slice(*np.searchsorted(labels, (part.start, part.stop)))
+        table = _new_table(1, rows.shape[1])
+        _add_runs(rows, picks[own], labels[own], signed[own], weights is not None, table, high, low)
+
+    each(add_up, k)
+    return DenseSums(Totals(high, low), Totals.of(labels, signed, k))
+
+
+@kernel()
+def _add_runs(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    rounds: bool,
+    table: np.ndarray,
+    high: np.ndarray,
+    low: np.ndarray,
+) -> None:
+    for j in range(len(picks)):
+        prefetch_row(rows, picks[min(j + 4, len(picks) - 1)])
+        _add_row(rows, picks[j], weights[j], rounds, table, 0)
+        if j + 1 == len(picks) or labels[j + 1] != labels[j]:
+            for f in range(rows.shape[1]):
+                high[labels[j], f], low[labels[j], f] = table[0, _HIGH, f], table[0, _LOW, f]
+                table[0, _HIGH, f] = table[0, _LOW, f] = 0
+
+
 class Ledger:
     """The moments of each cluster in one block, kept up to date as labels change."""
 
@@ -77,13 +126,18 @@ class Ledger:
         self.table = _new_table(0, n_features)
         self.moments = np.zeros((0, 7))
 
+    @staticmethod
+    def nbytes(k: int, d: int) -> int:
+        return 3 * 8 * k * d
+
     def update(
         self, rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray
     ) -> tuple[DenseSums, np.ndarray, np.ndarray]:
         """Each cluster's sums, number of rows and cost. Rows labelled -1 are left out."""
         k = len(centers)
         if (more := k - len(self.moments)) > 0:
-            self.table = np.concatenate([self.table, _new_table(more, rows.shape[1])])
+            added = _new_table(more, rows.shape[1])
+            self.table = np.concatenate([self.table, added]) if len(self.table) else added
             self.moments = np.concatenate([self.moments, np.zeros((more, 7))])
         weights = NO_WEIGHTS if weights is None else weights
         state = self.table, self.moments

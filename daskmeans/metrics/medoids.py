@@ -30,6 +30,8 @@ _SLAB = 2**18  # distances held at once
 class FunctionCenters(Centers):
     """Centres under a user's distance function, which is called for every pair."""
 
+    _by_function = True
+
     def __init__(self, points: np.ndarray, function: Distance) -> None:
         self.points, self._function = points, function
 
@@ -68,16 +70,8 @@ class FunctionCenters(Centers):
 
 def two_least(centers: Centers, rows: Rows) -> tuple[np.ndarray, ...]:
     """Each row's nearest and second nearest centre, then its gaps to them."""
-    n, step = rows.shape[0], max(1, _SLAB // len(centers))
-    labels, gaps = np.empty((2, n), np.int32), np.empty((2, n))
-    for first in range(0, n, step):
-        table = centers.all_gaps(rows[first : first + step])
-        own = np.arange(len(table))
-        for rank in range(2):
-            labels[rank, first : first + step] = least = table.argmin(axis=1)
-            gaps[rank, first : first + step] = table[own, least]
-            table[own, least] = np.inf
-    return *labels, *gaps
+    labels, gaps = centers.several_nearest(rows, min(len(centers), 2), most=2)
+    return *np.maximum(labels, 0).T.copy(), *gaps.T.copy()
 
 
 @dataclass(frozen=True)

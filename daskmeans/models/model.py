@@ -157,7 +157,9 @@ class Model:
         moved = {name: getattr(self, name)[former] for name in ("sizes", "weights", "costs")}
         for name in _OPTIONAL_ARRAYS:
             moved[name] = None if (own := getattr(self, name)) is None else own[former]
-        moved["cluster_names"] = self.cluster_names and [self.cluster_names[c] for c in former]
+        moved["cluster_names"] = self.cluster_names and [
+            self.cluster_names[c] for c in former.tolist()
+        ]
         if self.medoid_indices is not None:
             moved["medoid_indices"] = np.where(changed, -1, self.medoid_indices[former])
         tree = self.tree and self.tree.renumbered(numbers)
@@ -268,7 +270,7 @@ class Model:
             schema.positions,
             tuple(header.get("logged", ())),
         )
-        stored = {**arrays, **header["training"]}
+        stored: Any = {**arrays, **header, **header["training"]}
         return cls(
             settings=settings,
             preparation=preparation,
@@ -277,7 +279,6 @@ class Model:
             tree=Tree.from_arrays(arrays, _EXTRA),
             medoid_indices=arrays.get(f"{_EXTRA}medoid_indices"),
             profile=Profile.from_arrays(arrays),
-            **{name: arrays.get(name) for name in _OPTIONAL_ARRAYS},
-            **{name: header.get(name) for name in _OPTIONAL_FACTS},
+            **{name: stored.get(name) for name in (*_OPTIONAL_ARRAYS, *_OPTIONAL_FACTS)},
             **{name: stored[name] for name in (*_ARRAYS, *_FACTS)},
         )

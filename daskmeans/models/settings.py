@@ -86,12 +86,12 @@ class Settings:
     n_clusters: int = 8
     metric: Any = "euclidean"
     init: Any = "k-means||"
-    n_init: int = 1
+    n_init: Any = 1
     refine: Any = "auto"
     update: str = "batch"
     max_iter: int = 300
     stop: str = "gain"
-    tol: float = 1e-5
+    tol: Any = "auto"
     on_empty: str = "farthest"
     trim: float = 0.0
     standardize: bool = False
@@ -112,13 +112,15 @@ class Settings:
         check_integer("n_clusters", self.n_clusters, 1, MOST_CLUSTERS)
         if not (callable(self.metric) and self.algorithm == "kmedoids"):
             check_choice("metric", self.metric, METRICS)
-        check_integer("n_init", self.n_init, 1)
+        if self.n_init != "auto":
+            check_integer("n_init", self.n_init, 1)
         if not isinstance(self.refine, SplitMerge):
             check_choice("refine", self.refine, ("auto", True, False))
         check_choice("update", self.update, ("batch", "incremental"))
         check_integer("max_iter", self.max_iter, 0)
         check_choice("stop", self.stop, ("gain", "shift", "moved"))
-        check_number("tol", self.tol, lambda x: 0 <= x < math.inf, "of at least 0")
+        if self.tol != "auto":
+            check_number("tol", self.tol, lambda x: 0 <= x < math.inf, 'of at least 0, or "auto"')
         check_choice("on_empty", self.on_empty, ("farthest", "worst-cluster"))
         check_number("trim", self.trim, lambda x: 0 <= x < 1, "from 0 to below 1")
         check_choice("standardize", self.standardize, (False, True))
@@ -153,6 +155,13 @@ class Settings:
             grows = hasattr(self.init, "centers") and self.algorithm != "bisecting"
             if given > self.n_clusters or (given < self.n_clusters and not grows):
                 raise InputError(f"the start has {given} centres, but n_clusters={self.n_clusters}")
+
+    @property
+    def n_restarts(self) -> int:
+        """As in scikit-learn, "auto" is ten for random seeds, and else one."""
+        if self.n_init != "auto":
+            return self.n_init
+        return 10 if isinstance(self.init, str) and self.init == "random" else 1
 
     @property
     def seeding(self) -> Seeding | None:

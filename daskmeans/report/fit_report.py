@@ -17,6 +17,7 @@ from daskmeans.report.wording import Summary, column_facts, example_in_words, fa
 
 if TYPE_CHECKING:
     from daskmeans.fitting.inspection import Inspection
+    from daskmeans.io.schema import Field
     from daskmeans.io.source import Source
     from daskmeans.models.model import Model
 
@@ -59,6 +60,14 @@ def _cards(model: Model, summary: Summary, found: Inspection | None) -> Iterator
     sizes, values = summary["cluster_sizes"], _values_in_words(model)
     columns, scores = description.plain_columns(model), description.standard_scores(model)
     examples = examples_in(found, model)["examples"] if found else [[] for _ in sizes]
+    means = description.means_of(model)
+
+    def overall(c: int, field: Field, at: range) -> str:
+        """Of a categorical column, the share of the level that the cluster has most of."""
+        if field.levels is None or model.preparation.unit:
+            return values[field.column][-1]
+        return f"{means[-1, at[means[c, at].argmax()]]:z.0%}"
+
     for c, traits in enumerate(description.traits_of(model, _MOST_CARDS)):
         figures = [
             Figure(

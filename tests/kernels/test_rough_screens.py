@@ -10,7 +10,7 @@ from daskmeans.kernels.nearest.bounds import Bounds
 from daskmeans.kernels.nearest.byte_screen import make_byte_screen
 from daskmeans.kernels.nearest.screen import INTEGER_LENGTH, make_screen
 from daskmeans.kernels.rows import as_rows, read_only
-from daskmeans.kernels.simd.lanes import BYTES_ARE_FASTER, HAS_PAIR_PRODUCTS
+from daskmeans.kernels.simd.lanes import HAS_PAIR_PRODUCTS
 from tests import oracle
 
 pytestmark = pytest.mark.skipif(not HAS_PAIR_PRODUCTS, reason="integer screens need AVX2")
@@ -49,7 +49,7 @@ def test_bytes_give_the_nearest_centre_and_true_bounds(d, k, kind, dtype, scale,
     assert (bounds.lower <= distances[:, 1]).all()
 
 
-@pytest.mark.skipif(not BYTES_ARE_FASTER, reason="this CPU has faster int16")
+@pytest.mark.skipif(not HAS_PAIR_PRODUCTS, reason="this CPU has faster int16")
 def test_bytes_are_chosen_where_they_rule_out_most_centres():
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((3000, 256))

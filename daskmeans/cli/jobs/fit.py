@@ -41,7 +41,10 @@ def fit(
     settings = settings_for(given, previous)
 
     # The cluster closes first, so that a fault in it cannot break off the publishing.
-    with outputs, job.open(progress, previous and previous.schema, learns_levels=True) as source:
+    with (
+        outputs,
+        job.open(progress, previous.schema if previous else None, learns_levels=True) as source,
+    ):
         if wanted.labels is not None:
             check_labels_path(
                 wanted.labels, source, named=bool(previous and previous.cluster_names)

@@ -110,8 +110,8 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
         and (fold(column.name) in fitted_ids or row_ids.is_row_id(table, column))
     }
     guesses = dict.fromkeys(ids.keys() - kept.keys(), "it is a row id")
-    otherwise = "the model does not use it" if fitted else named and "it is not in columns="
-    otherwise = otherwise or (options.as_given and "it is a row id")
+    otherwise = "it is a row id" if options.as_given else "it is not in columns=" if named else ""
+    otherwise = "the model does not use it" if fitted else otherwise
     if not otherwise:
         guesses = _guesses(table, others) | guesses
         given = {each.column: each for each in features}

@@ -24,7 +24,7 @@ from daskmeans.kernels.nearest.scoring import GROUP
 from daskmeans.kernels.nearest.screen import Screen, make_screen
 from daskmeans.kernels.nearest.sketch import make_sketch, sketch_cost
 from daskmeans.kernels.rows import read_only
-from daskmeans.kernels.simd.lanes import BYTES_ARE_FASTER, WIDTH, new_tile
+from daskmeans.kernels.simd.lanes import HAS_PAIR_PRODUCTS, WIDTH, new_tile
 
 _TRIAL_ROWS = 32
 _MOST_COST = 0.9  # of a rough screen, relative to the plain one
@@ -43,7 +43,7 @@ class Rough(NamedTuple):
 
 
 _ROUGH = [Rough(make_sketch, sketch_cost, 1000, 0.8)]
-if BYTES_ARE_FASTER:
+if HAS_PAIR_PRODUCTS:
     _ROUGH.append(Rough(make_byte_screen, byte_cost, 800, 0.7))
 
 
@@ -118,7 +118,7 @@ class Bounds:
             )
         state = self._labels, self._upper, self._lower, *self._scratch
         self.n_scanned, self.n_tied, self.n_gaps = assign(
-            rows, centers, _every_center(len(centers)), plain, full, drift, fast, slow, *state
+            rows, centers, every_center(len(centers)), plain, full, drift, fast, slow, *state
         )
         self.centers, self.scale = centers, plain.scale
 
@@ -160,5 +160,5 @@ def _gap_cost(d: int) -> float:
 
 
 @lru_cache(maxsize=64)
-def _every_center(k: int) -> np.ndarray:
+def every_center(k: int) -> np.ndarray:
     return np.minimum(np.arange(k + -k % GROUP), k).astype(np.uint32)

@@ -1,8 +1,9 @@
-"""A screen of 8-bit integers: twice as fast as int16 on AVX2, and some thirty times as coarse.
+"""A screen of 8-bit integers: twice as fast as int16, and some thirty times as coarse.
 
-Products are added up in int16, with no widening, over a run of up to 64 features. Each of a lane's
-two int16 takes half of the run, and vectors are scaled so that no such half is longer than 181,
-whose square fits. A sum may wrap around on its way, because only its end must be right.
+With VNNI, products are added up in int32, and all features are one run. Without, they are added up
+in int16 over a run of up to 64 features. Each of a lane's two int16 takes half of the run, and
+vectors are scaled so that no such half is longer than 181, whose square fits. A sum may wrap around
+on its way, because only its end must be right.
 
 The worst case of such coarse rounding would rule out nothing, so each vector's own residual r is
 measured. For any t, a gap is off by at most the sum, over the row and the centre, of
@@ -19,6 +20,7 @@ from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.nearest.scoring import GROUP, ROUNDER, Ahead, fetch_ahead, score_of
 from daskmeans.kernels.nearest.screen import BYTES, INTEGER, TINY, Screen, float_error
 from daskmeans.kernels.simd.lanes import (
+    HAS_QUAD_PRODUCTS,
     add,
     add_byte_products,
     add_pair_products,
@@ -37,10 +39,11 @@ from daskmeans.kernels.simd.lanes import (
     subtract,
 )
 
-_LONGEST_RUN = 64  # features
+_MOST_FEATURES = 2**17  # whose products fit int32
+_LONGEST_RUN = _MOST_FEATURES if HAS_QUAD_PRODUCTS else 64  # features
 _WORD = 4  # features in a lane
 _UNROLLED = 2  # words
-_LONGEST = 178.0  # of half a run; rounding its 32 values can add 2.83
+_LONGEST = 1e9 if HAS_QUAD_PRODUCTS else 178.0  # of half a run; rounding its 32 values can add 2.83
 _LARGEST = 127.0  # of a value, and of the sum of a centre's pair, or an instruction would saturate
 _BIAS = 128  # makes a row's bytes unsigned, as the instruction wants them
 _T = 0.01  # the margin is least where this is a residual's length over its vector's
@@ -54,7 +57,7 @@ def byte_cost(k: int, d: int) -> float:
 
 def make_byte_screen(centers: np.ndarray, plain: Screen) -> Screen | None:
     """A screen in the units of `plain`, or None if that is not one of int16."""
-    if plain.mode != INTEGER or plain.floor == math.inf:
+    if plain.mode != INTEGER or plain.floor == math.inf or centers.shape[1] > _MOST_FEATURES:
         return None
     k, d = centers.shape
     n_runs, run = _runs(d)
@@ -73,7 +76,13 @@ def make_byte_screen(centers: np.ndarray, plain: Screen) -> Screen | None:
         error=float_error(d) + _T,
     )
     point = np.zeros((n_runs, run // _WORD, 2, 2))
-    _fill(centers, screen, point, words.view(np.int8), words.view(np.int16))
+    _fill(
+        centers,
+        screen,
+        point,
+        words.view(np.int8),
+        words.view(np.int32 if HAS_QUAD_PRODUCTS else np.int16),
+    )
     return screen
 
 
@@ -102,6 +111,7 @@ def _fill(
                     a, b = point[r, word, half, 0], point[r, word, half, 1]
                     part += a * a + b * b
                     reach = (abs(a) + abs(b) + abs(a + b)) / 2  # the most of |a|, |b|, |a + b|
+                    reach = max(abs(a), abs(b)) if HAS_QUAD_PRODUCTS else reach
                     largest = reach if reach > largest else largest
                 size, longest = size + part, max(longest, part)
         step = max(math.sqrt(longest) / _LONGEST, largest / _LARGEST)
@@ -116,7 +126,9 @@ def _fill(
                         whole = np.rint(value)
                         values[group, r, 1 + word, member, 2 * half + i] = np.int32(whole)
                         total, residual = total + whole, residual + (value - whole) ** 2
-                starts[group, r, 0, member, half] = np.int32(-_BIAS * total)
+                starts[group, r, 0, member, 0 if HAS_QUAD_PRODUCTS else half] += np.int32(
+                    -_BIAS * total
+                )
         screen.offsets[c] = (1 - screen.error) * size - _RESIDUAL_WEIGHT * residual * step**2
         screen.steps[c] = -2 * step
 
@@ -187,8 +199,11 @@ def score_bytes(
                     s2 = add_byte_products(x, splat_at(panel, p + 2), s2)
                     s3 = add_byte_products(x, splat_at(panel, p + 3), s3)
                     w, p = w + 1, p + GROUP
-            t0, t1 = add_pair_products(s0, ones, t0), add_pair_products(s1, ones, t1)
-            t2, t3 = add_pair_products(s2, ones, t2), add_pair_products(s3, ones, t3)
+            if HAS_QUAD_PRODUCTS:
+                t0, t1, t2, t3 = s0, s1, s2, s3
+            else:
+                t0, t1 = add_pair_products(s0, ones, t0), add_pair_products(s1, ones, t1)
+                t2, t3 = add_pair_products(s2, ones, t2), add_pair_products(s3, ones, t3)
         store(work, at + g, score_of(t0, step, base, steps, offsets, g))
         store(work, at + g + 1, score_of(t1, step, base, steps, offsets, g + 1))
         store(work, at + g + 2, score_of(t2, step, base, steps, offsets, g + 2))

@@ -88,6 +88,7 @@ def settle_rows(
     first: int,
     unsure: int,
     centers: np.ndarray,
+    which: np.ndarray,
     manhattan: bool,
     scale: float,
     base: Any,
@@ -103,11 +104,14 @@ def settle_rows(
     """
     places, nearest, others = found
     limits, n_tied, n_gaps, todo = np.uint64(at - 1), 0, 0, unsure
+    count = len(which)
+    while which[count - 1] == len(centers):
+        count -= 1
     while todo:
         lane, todo = np.uint64(lowest_bit(todo)), without_lowest_bit(todo)
         j = np.uint64(first) + lane
-        places[j] = guess = min(places[j], len(centers) - 1)  # NaN may have picked the padding
-        value = gap(rows, picks[j], centers, guess, manhattan)
+        places[j] = guess = min(places[j], count - 1)  # NaN may have picked the padding
+        value = gap(rows, picks[j], centers, which[guess], manhattan)
         exact[0, lane], exact[1, lane] = value, np.inf
         work[limits, lane] = (value * scale if manhattan else value * scale * scale) * UP + TINY
         work[np.uint64(at + guess), lane] = np.inf
@@ -115,7 +119,7 @@ def settle_rows(
     # The scores of a row whose base is not finite rule out nothing.
     limit = where_less(splat(-np.inf), base, load(work, limits), splat(np.inf))
     ruled_out = splat(np.inf)
-    for group in range(at, at + len(centers), GROUP):
+    for group in range(at, at + count, GROUP):
         least = integer_min(
             integer_min(load(work, group), load(work, group + 1)),
             integer_min(load(work, group + 2), load(work, group + 3)),
@@ -123,7 +127,7 @@ def settle_rows(
         if not not_above(least, limit) & unsure:
             ruled_out = integer_min(ruled_out, least)
             continue
-        for c in range(group - at, min(group - at + GROUP, len(centers))):
+        for c in range(group - at, min(group - at + GROUP, count)):
             score = load(work, at + c)
             ruled_out = integer_min(ruled_out, where_less(limit, score, score, splat(np.inf)))
             todo = not_above(score, limit) & unsure
@@ -132,7 +136,7 @@ def settle_rows(
                 j = np.uint64(first) + lane
                 if c == places[j]:  # struck out above, but an infinite limit lets it through
                     continue
-                value = gap(rows, picks[j], centers, c, manhattan)
+                value = gap(rows, picks[j], centers, which[c], manhattan)
                 n_gaps += 1
                 if value < exact[0, lane] or (value == exact[0, lane] and c < places[j]):
                     places[j] = c

@@ -63,6 +63,58 @@ def _sizes(work: np.ndarray, d: int, manhattan: bool) -> Any:
     return where_less(size, splat(_HUGE), size, splat(np.nan))
 
 
+@helper()
+def pad_picks(picks: np.ndarray, count: int) -> None:
+    for i in range(count, count + -count % WIDTH):
+        picks[i] = picks[count - 1]
+
+
+@helper()
+def score_tile(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    first: int,
+    count: int,
+    which: np.ndarray,
+    screen: Screen,
+    work: np.ndarray,
+) -> tuple[Any, Any]:
+    """Score the tile that starts at `picks[first]`, into `work` from `len(origin) + 1` on.
+
+    Returns the rows' sizes, and the part of their scores that depends on them alone.
+    """
+    mode, origin, scale, panel, offsets, steps, error, floor, basis = screen
+    manhattan, sketched, scores = mode == MANHATTAN, len(basis) > 0, len(origin) + 1
+    # A sketch's coordinates are float scores against its basis, whose last row is all 0.
+    floats = (which[: len(basis)], basis, basis[-1]) if sketched else (which, panel, offsets)
+    float_which, float_panel, float_offsets = floats
+    row_bytes = rows.shape[1] * rows.itemsize
+    scattered = picks[count - 1] - picks[0] >= count
+    spread = mode != FLOAT and not manhattan and row_bytes >= 256 and len(which) >= GROUP * WIDTH
+    for f in range(0, len(origin), SIDE):
+        for lane in range(0, WIDTH, SIDE):
+            load_square(work, lane, f, rows, picks, first + lane, origin, scale)
+    following, last = first + WIDTH, min(first + 2 * WIDTH, count)
+    ahead = rows, picks, following, last if spread else 0
+    if scattered and not spread:
+        for j in range(following, last):
+            prefetch_row(rows, picks[np.uint64(j)])
+    elif not spread:
+        for offset in range(0, min(WIDTH * row_bytes, 4096), 64):
+            prefetch(rows, (picks[np.uint64(first)] + WIDTH) * row_bytes + offset)
+    size = _sizes(work, rows.shape[1], manhattan)
+    base = multiply_add(size, splat(-error if manhattan else 1 - error), splat(-floor))
+    if mode == FLOAT or manhattan or sketched:
+        start = splat(0) if sketched else base
+        score_floats(work, scores, float_which, float_panel, float_offsets, start, manhattan)
+    if mode == INTEGER:
+        scored = finish_sketch(work, scores, len(basis), size, error) if sketched else size
+        score_integers(work, scores, which, panel, offsets, steps, base, scored, ahead)
+    elif mode == BYTES:
+        score_bytes(work, scores, panel, offsets, steps, base, rows.shape[1], ahead)
+    return size, base
+
+
 @helper(inline=False)
 def scan(
     rows: np.ndarray,
@@ -80,45 +132,15 @@ def scan(
 
     With `settle` the place in `which` is exact (-1 if no gap is finite), and the distance
     to it is an upper bound; without, they are a guess and a lower bound. `which` is padded to a
-    multiple of GROUP. `work` and `exact` are scratch space.
+    multiple of GROUP with `len(centers)`. `work` and `exact` are scratch space.
     Returns the numbers of rows that are equally near to two centres, and of float64 gaps taken.
     """
-    mode, origin, scale, panel, offsets, steps, error, floor, basis = screen
+    mode, origin, scale, _, _, _, error, floor, basis = screen
     manhattan, sketched = mode == MANHATTAN, len(basis) > 0
     scores, n_tied, n_gaps = len(origin) + 1, 0, 0
-    # A sketch's coordinates are float scores against its basis, whose last row is all 0.
-    floats = (which[: len(basis)], basis, basis[-1]) if sketched else (which, panel, offsets)
-    float_which, float_panel, float_offsets = floats
-    for i in range(count, count + -count % WIDTH):
-        picks[i] = picks[count - 1]
-
-    row_bytes = rows.shape[1] * rows.itemsize
-    scattered = picks[count - 1] - picks[0] >= count
-    spread = mode != FLOAT and not manhattan and row_bytes >= 256 and len(which) >= GROUP * WIDTH
+    pad_picks(picks, count)
     for first in range(0, count, WIDTH):
-        for f in range(0, len(origin), SIDE):
-            for lane in range(0, WIDTH, SIDE):
-                load_square(work, lane, f, rows, picks, first + lane, origin, scale)
-        following, last = first + WIDTH, min(first + 2 * WIDTH, count)
-        ahead = rows, picks, following, last if spread else 0
-        if scattered and not spread:
-            for j in range(following, last):
-                prefetch_row(rows, picks[np.uint64(j)])
-        elif not spread:
-            for offset in range(0, min(WIDTH * row_bytes, 4096), 64):
-                prefetch(rows, (picks[np.uint64(first)] + WIDTH) * row_bytes + offset)
-        size = _sizes(work, rows.shape[1], manhattan)
-        base = multiply_add(size, splat(-error if manhattan else 1 - error), splat(-floor))
-
-        if mode == FLOAT or manhattan or sketched:
-            start = splat(0) if sketched else base
-            score_floats(work, scores, float_which, float_panel, float_offsets, start, manhattan)
-        if mode == INTEGER:
-            scored = finish_sketch(work, scores, len(basis), size, error) if sketched else size
-            score_integers(work, scores, which, panel, offsets, steps, base, scored, ahead)
-        elif mode == BYTES:
-            score_bytes(work, scores, panel, offsets, steps, base, rows.shape[1], ahead)
-
+        size, base = score_tile(rows, picks, first, count, which, screen, work)
         nearest, runner_up, place = two_best(work, scores, len(which))
         if sketched or mode == BYTES:
             nearest = splat(np.inf)
@@ -139,6 +161,7 @@ def scan(
                 first,
                 unsure,
                 centers,
+                which,
                 manhattan,
                 scale,
                 base,

@@ -24,8 +24,8 @@ from daskmeans.kernels.jit import CPU_FEATURES, intrinsic
 _ARM = platform.machine().lower() in ("arm64", "aarch64")  # half as wide as AVX, but 32 registers
 WIDTH = 64 if "+avx512f" in CPU_FEATURES else 16 if "+avx" in CPU_FEATURES or _ARM else 8
 HAS_PAIR_PRODUCTS = "+avx2" in CPU_FEATURES  # one instruction multiplies and adds int16 pairs
-# Bytes then go at twice the rate of int16, unless VNNI has doubled that already.
-BYTES_ARE_FASTER = HAS_PAIR_PRODUCTS and not re.search(r"\+avx(512)?vnni", CPU_FEATURES)
+# With VNNI, one instruction multiplies four bytes and adds them to an int32.
+HAS_QUAD_PRODUCTS = HAS_PAIR_PRODUCTS and bool(re.search(r"\+avx(512)?vnni", CPU_FEATURES))
 
 I32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -125,24 +125,36 @@ def _packer(bits: int) -> Callable:
     return pack
 
 
-def _add_byte_products(builder: Any, unsigned: Any, signed: Any, totals: Any) -> Any:
-    if not HAS_PAIR_PRODUCTS:
-        return totals  # never reached: no screen of bytes is made for such a CPU
-    a, b = builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES)
-    register = ir.VectorType(ir.IntType(16), 16)
+def _by_register(builder: Any, name: str, result: Any, vectors: list[Any], bits: int) -> Any:
+    """Call an x86 intrinsic on each register's part of the vectors, and join the results."""
+    step = bits // vectors[0].type.element.width
     parts = [
         call_llvm(
             builder,
-            "llvm.x86.avx2.pmadd.ub.sw",
-            register,
-            [shuffle(builder, v, v, [*range(at, at + 32)]) for v in (a, b)],
+            name,
+            result,
+            [shuffle(builder, v, v, [*range(at, at + step)]) for v in vectors],
         )
-        for at in range(0, _BYTES.count, 32)
+        for at in range(0, vectors[0].type.count, step)
     ]
     while len(parts) > 1:
         both = [*range(2 * parts[0].type.count)]
         parts = [shuffle(builder, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
-    return builder.bitcast(builder.add(builder.bitcast(totals, _SHORTS), parts[0]), _FLOATS)
+    return parts[0]
+
+
+def _add_byte_products(builder: Any, unsigned: Any, signed: Any, totals: Any) -> Any:
+    if not HAS_PAIR_PRODUCTS:
+        return totals  # never reached: no screen of bytes is made for such a CPU
+    if HAS_QUAD_PRODUCTS:
+        bits = 512 if "+avx512vnni" in CPU_FEATURES else 256
+        name, register = f"llvm.x86.avx512.vpdpbusd.{bits}", ir.VectorType(I32, bits // 32)
+        vectors = [builder.bitcast(v, _INTS) for v in (totals, unsigned, signed)]
+        return builder.bitcast(_by_register(builder, name, register, vectors, bits), _FLOATS)
+    name, register = "llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(ir.IntType(16), 16)
+    vectors = [builder.bitcast(v, _BYTES) for v in (unsigned, signed)]
+    products = _by_register(builder, name, register, vectors, 256)
+    return builder.bitcast(builder.add(builder.bitcast(totals, _SHORTS), products), _FLOATS)
 
 
 def _add_pair_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
@@ -190,7 +202,8 @@ where_unequal = _on_integers(
 pack_bytes, pack_pairs = _on_integers(_packer(8)), _on_integers(_packer(16))
 # Each lane is two int16. Their products with the other lane's two are added to an int32.
 add_pair_products = _operation(lanes(lanes, lanes, lanes), _add_pair_products)
-# Each lane is four bytes. Two products are added to each of two int16, which wrap around.
+# Each lane is four bytes. Their products are added to an int32 or, without VNNI, two to each of two
+# int16, which wrap around.
 add_byte_products = _operation(lanes(lanes, lanes, lanes), _add_byte_products)
 integers_to_floats = _operation(
     lanes(lanes), lambda builder, a: builder.sitofp(builder.bitcast(a, _INTS), _FLOATS)
