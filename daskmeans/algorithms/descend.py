@@ -84,8 +84,7 @@ def descend(
         targets, refilled = _targets(blocks, metric, before, tally, step, rules)
         now.hint, bold = step.hint, False
         futile = rules.looks_ahead and not refilled and metric.adds_rows
-        # Rows that then change cluster about double what the step itself gains.
-        futile = futile and 2 * metric.sure_gain(before, tally, step) < rules.tol * cost
+        futile = futile and metric.sure_gain(before, tally, step) < rules.tol * cost
         if cost == 0 or futile or (step.unfinished == 0 and np.array_equal(targets, before)):
             now.converged, tally = True, replace(tally, moved=0)
         else:

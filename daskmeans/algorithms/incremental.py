@@ -6,13 +6,12 @@ from daskmeans.blocks.block import Block, Blocks
 from daskmeans.blocks.local import LocalBlocks
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.incremental import sweep
-from daskmeans.kernels.rows import values_of
+from daskmeans.kernels.rows import read_only, values_of
 from daskmeans.metrics.base import Metric, Tally
 from daskmeans.metrics.picks import Picks
 
 _MOST_BORDER_WORK = 10**8  # rows on a border, times k, times d
-
-
+_NEIGHBOURS, _WORK_OF_SWEEPS = 16, 2e9
 def sweep_rows(
     blocks: LocalBlocks, metric: Metric, points: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
@@ -32,6 +31,22 @@ def sweep_rows(
         ) is not None:
             means, moved = swept, True
     return metric.project(means, targets) if moved else targets
+
+
+def sweep_neighbours(blocks: LocalBlocks, metric: Metric, points: np.ndarray) -> np.ndarray:
+    """The centres after some sweeps in which a row may move only to a neighbour of its cluster."""
+    centers = metric.centers(points)
+    tally = blocks.reduce(metric.summarize, centers, {})
+    labels = [metric.label(block, centers) for block in blocks.blocks]
+    means, totals = tally.evidence.means(points), tally.weights.copy()
+    neighbours = centers.several_nearest(read_only(points), _NEIGHBOURS)[0]
+    work = blocks.n_rows * _NEIGHBOURS * (blocks.n_features + 30)
+    for _ in range(int(np.clip(_WORK_OF_SWEEPS / work, 2, 10))):
+        for block, own in zip(blocks.blocks, labels, strict=True):
+            unit = metric.geometry == "unit"
+            swept = sweep(block.rows, block.row_weights(), own, unit, totals, means, neighbours)
+            means = means if swept is None else swept
+    return metric.project(means, points)
 
 
 def sweep_borders(

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from daskmeans.blocks.block import (
+    ONE_PROCESS_BYTES,
     PACKED_BYTES,
     Block,
     Blocks,
@@ -56,7 +57,7 @@ class LocalBlocks(Blocks):
 
     def packed(self, nbytes: float, function: Callable[..., Block] | None, *shared: Any) -> Packed:
         blocks = list(self._each(function, shared)) if function else self.blocks
-        if not fits_in_memory(nbytes, None):
+        if nbytes > ONE_PROCESS_BYTES and not fits_in_memory(nbytes, None):
             return Packed(LocalBlocks(blocks, self._threads), 1)
         runs = runs_of([block.nbytes for block in blocks], PACKED_BYTES)
         return Packed(LocalBlocks([join_blocks(blocks[run]) for run in runs]), self._threads)

@@ -11,6 +11,9 @@ from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
 
 
+_EVERY_CLUSTER = np.empty((0, 0), np.int32)
+
+
 @helper()
 def change_of_cost(weight: float, gap: float, mass: float, unit: bool) -> float:
     """How much a row changes the gaps of a cluster by joining it, or with -weight by leaving it.
@@ -59,14 +62,16 @@ def sweep(
     unit: bool,
     totals: np.ndarray,
     means: np.ndarray,
+    neighbours: np.ndarray = _EVERY_CLUSTER,
 ) -> np.ndarray | None:
     """The means after the rows have been visited in order, updating their weights `totals`.
 
-    None if no row moves.
+    None if no row moves. Dense rows also update their `labels`, and if `neighbours` has a row for
+    each cluster, they move only to the clusters in it.
     """
     if not is_sparse(rows):
         means = np.array(means, order="C")
-        return means if _sweep_dense(rows, weights, labels, unit, totals, means) else None
+        return means if _sweep_dense(rows, weights, labels, unit, totals, means, neighbours) else None
     sums = np.ascontiguousarray(means.T * totals)
     stored = read_only(rows.data), read_only(rows.indices), read_only(rows.indptr)
     squares = np.einsum("fc,fc->c", sums, sums)
@@ -83,22 +88,27 @@ def _sweep_dense(
     unit: bool,
     totals: np.ndarray,
     means: np.ndarray,
+    neighbours: np.ndarray,
 ) -> int:
     k, d = means.shape
     centers, masses = (means.copy(), totals.copy()) if unit else (means, totals)
     for c in range(k if unit else 0):
         _point_along(means, totals, c, centers, masses)
-    gaps, moved = np.empty(k), 0
+    moved = 0
     for i in range(len(rows)):
         old, weight = np.int64(labels[i]), weights[i]
         if not _may_leave(old, weight, totals):
             continue
-        for c in range(k):
-            gaps[c] = gap(rows, i, centers, c, False)
-        new = _best_cluster(gaps, masses, old, weight, unit)
+        own, new = gap(rows, i, centers, old, False), old
+        least = -change_of_cost(-weight, own, masses[old], unit) * (1 - 1e-12)
+        for j in range(neighbours.shape[1] if len(neighbours) else k):
+            c = np.int64(neighbours[old, j]) if len(neighbours) else j
+            value = change_of_cost(weight, gap(rows, i, centers, c, False), masses[c], unit)
+            if value < least and c != old:
+                new, least = c, value
         if new == old:
             continue
-        moved += 1
+        labels[i], moved = new, moved + 1
         for c, change in ((old, -weight), (new, weight)):
             totals[c] += change
             for f in range(d):

@@ -60,14 +60,15 @@ def stack_rows(pieces: Sequence[Rows]) -> Rows:
         return vstack(pieces, format="csr")
     if not all(map(_adjoin, pieces, pieces[1:])):
         return np.concatenate(pieces)
-    shape = sum(map(len, pieces)), *pieces[0].shape[1:]
-    return np.lib.stride_tricks.as_strided(pieces[0], shape, writeable=False)
+    first, shape = pieces[0], (sum(map(len, pieces)), *pieces[0].shape[1:])
+    return np.ndarray(shape, first.dtype, first.base, first.ctypes.data - first.base.ctypes.data)
 
 
 def _adjoin(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether they are consecutive slices of one array, which need no copy to be joined."""
     return (
-        first.base is not None
+        isinstance(first.base, np.ndarray)
+        and first.base.flags.c_contiguous
         and first.base is second.base
         and (first.dtype, first.strides, first.shape[1:])
         == (second.dtype, second.strides, second.shape[1:])

@@ -13,15 +13,14 @@ from daskmeans.blocks.threads import in_slices, local_threads
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.exact import Totals
 from daskmeans.kernels.nearest.listed import Lists, order_by
-from daskmeans.kernels.rows import read_only
+from daskmeans.kernels.rows import read_only, take_rows
 from daskmeans.kernels.sums import DenseSums, changes_of_sums
 from daskmeans.metrics.picks import Picks
 
 # Each block's labels, by the number of its first row. They travel with the centres, whose size
 # they do not exceed by much, so that a round on a lost block can simply be done again.
 Labels = dict[int, np.ndarray]
-
-
+_ROWS_AT_ONCE = 2048
 @dataclass(frozen=True)
 class Survey:
     """What the search needs to know of each cluster."""
@@ -53,11 +52,13 @@ class Round:
 
 
 def next_round(
-    packed: Packed, last: Round, centers: Centers, lists: Lists, seed: Seed | None
+    packed: Packed, last: Round, centers: Centers, lists: Lists, seed: Seed | None, doubtful: float = np.inf
 ) -> Round:
-    """A row's list is that of its last label. With a `seed`, the clusters are surveyed too."""
+    """A row's list is that of its last label. With a `seed`, the clusters are surveyed too,
+    and a row whose gap is then above `doubtful` is compared with all centres.
+    """
     lists = Lists(read_only(lists.centers, np.int32), read_only(lists.starts, np.int64))
-    shared = centers, lists, last.labels, last.sums is not None, seed, packed.threads
+    shared = centers, lists, last.labels, last.sums is not None, seed, doubtful, packed.threads
     return Round(sums=last.sums) + packed.blocks.reduce(_round, *shared)
 
 
@@ -68,6 +69,7 @@ def _round(
     last: Labels,
     were_summed: bool,
     seed: Seed | None,
+    doubtful: float,
     threads: int,
 ) -> Round:
     if not len(block):
@@ -82,6 +84,16 @@ def _round(
         centers.nearest_listed(block.rows, order[part], groups, lists, labels, gaps)
 
     in_slices(threads, search, len(block))
+    far = np.flatnonzero(gaps[:, 0] > doubtful)
+
+    def search_all(part: slice) -> None:
+        for first in range(part.start, part.stop, _ROWS_AT_ONCE):
+            some = far[first : min(first + _ROWS_AT_ONCE, part.stop)]
+            labels[some], own = centers.assign(take_rows(block.rows, some))
+            # A row that has found a better centre has its former one as the second.
+            gaps[some] = np.column_stack([own, np.where(own < gaps[some, 0], gaps[some, 0], gaps[some, 1])])
+
+    in_slices(threads, search_all, len(far))
     before = groups if were_summed else np.full(len(block), -1, np.int32)
     sums = changes_of_sums(
         block.rows, block.weights, before, labels, k, partial(in_slices, threads)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmeans.algorithms.coreset import coreset_size, draw
+from daskmeans.algorithms.incremental import sweep_neighbours
 from daskmeans.algorithms.kmeans import KMeansPlan, Start
 from daskmeans.algorithms.many.rounds import (
     Round,
@@ -31,18 +32,18 @@ from daskmeans.blocks.block import Block, Blocks, Packed
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.rows import as_points
 
-LEAST_CLUSTERS, _LEAST_WORK = 400, 5e9  # of one pass, in multiply-adds
+LEAST_CLUSTERS, _LEAST_WORK = 400, 2e10  # of one pass, in multiply-adds
 _MOST_SAMPLE_BYTES, _LEAST_ROWS_PER_CLUSTER = 2**32, 32
 _PILOTS = 256
 _NEIGHBOURS = 64
+_RESCANNED = 256  # over k, the share of the rows, the farthest, that now and then see all centres
 _MOVED_SHARES = (0.12, 0.12, 0.1, 0.1, 0.08, 0.06, 0.04, 0.02)  # of the centres, step by step
 _MOST_STEPS = 40
 _PROMISING = 0.01  # of the cost; while a step gains so much, the share does not fall
 _MOST_LOSS = 0.7  # of the cost of the cluster that a centre is moved to
 _QUICK_ROUNDS, _LAST_ROUNDS = 4, 6
 _MOMENTUM = 0.6
-
-
+_SMALL_CLUSTERS = 80  # rows, below which moving them one at a time gains more than rounds do
 def suits(plan: KMeansPlan, n_rows: int, n_features: int) -> bool:
     """Whether a plan for dense rows is worth, and allows, the search for many clusters."""
     return (
@@ -80,10 +81,13 @@ class ManyPlan(KMeansPlan):
         )
         if self.refine == SplitMerge(patience=0):
             search.settle(_QUICK_ROUNDS)
-        else:
-            search.move_centers(seed)
+            return Start(search.means())
+        search.move_centers(seed)
+        if not (blocks.fits_one_process and self.n_usable <= _SMALL_CLUSTERS * self.k):
             search.settle(_LAST_ROUNDS)
-        return Start(search.means())
+            return Start(search.means())
+        search.settle(1)
+        return Start(blocks.run(sweep_neighbours, self.metric, search.means()))
 
     def _sample(self, blocks: Blocks, seed: Seed) -> Packed:
         row_bytes = blocks.nbytes / blocks.n_rows
@@ -103,6 +107,7 @@ class _Search:
     def __init__(self, plan: KMeansPlan, packed: Packed, points: np.ndarray, first: Round) -> None:
         self._metric, self._packed, self._points, self._last = plan.metric, packed, points, first
         self._n_neighbours = min(_NEIGHBOURS, 8 + 4 * points.shape[1])
+        self._doubtful = np.inf
         self._neighbours = np.empty((0, 0), np.int32)
 
     def means(self) -> np.ndarray:
@@ -120,13 +125,16 @@ class _Search:
 
     def move_centers(self, seed: Seed) -> None:
         means, cost, stage = self.means(), np.inf, 0
+        promising = _PROMISING * min(means.shape[1] / 256, 1)  # rounds of narrow rows are cheap
         self._round(means, means)
         for step in range(_MOST_STEPS):
             self._round(self.means(), None, seed / step)
             survey = self._last.survey
             assert survey is not None
+            drawn = self._metric.centers(self._points).own_gaps(survey.members.block.rows, survey.members.groups)
+            self._doubtful = float(np.quantile(drawn, max(1 - _RESCANNED / len(means), 0)))
             cost, before = float(survey.gaps.values.sum()), cost
-            stage += step > 0 and before - cost < _PROMISING * cost
+            stage += step > 0 and before - cost < promising * cost
             if stage == len(_MOVED_SHARES) or cost == 0:
                 return
             means = self.means()
@@ -141,7 +149,7 @@ class _Search:
         centers = self._metric.centers(points)
         if anchors is not None:
             self._neighbours = neighbours_of(anchors, centers, self._n_neighbours)
-        self._last = next_round(self._packed, self._last, centers, as_lists(self._neighbours), seed)
+        self._last = next_round(self._packed, self._last, centers, as_lists(self._neighbours), seed, self._doubtful)
         self._points = points
 
     def _moved(

@@ -1,4 +1,4 @@
-"""Each row's few nearest centres, exactly, where a centre may have a price that adds to its gaps."""
+"""Each row's few nearest centres, exactly. A centre may have a price that adds to its gaps."""
 
 import numpy as np
 
