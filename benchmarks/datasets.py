@@ -145,6 +145,18 @@ def _hubble(n: int, _seed: int) -> np.ndarray:
     return hubble_deep_field().reshape(-1, 3)[:n].astype(np.float32)
 
 
+def _patches(side: int, photos: tuple[str, ...], n: int, seed: int) -> np.ndarray:
+    """Squares of pixels, from anywhere in scikit-image's photos."""
+    from skimage import data
+
+    rng, parts = np.random.default_rng(seed), []
+    for name in photos:
+        squares = np.lib.stride_tricks.sliding_window_view(getattr(data, name)(), (side, side, 3))
+        at = (rng.integers(size, size=-(-n // len(photos))) for size in squares.shape[:2])
+        parts.append(squares[(*at, 0)].reshape(-1, 3 * side * side).astype(np.float32))
+    return np.concatenate(parts)[:n]
+
+
 def _flights_table(n: int) -> Any:
     import pandas as pd
 
@@ -185,6 +197,9 @@ def _write_wordnet(path: Path, n: int, _seed: int) -> None:
 
 FASHION_MNIST = array("fashion-mnist", 70_000, _fashion_mnist)
 HUBBLE = array("hubble", 872_000, _hubble)
+PHOTOS = "astronaut", "chelsea", "coffee", "rocket"
+PATCHES = array("patches", 500_000, partial(_patches, 8, PHOTOS))
+MANY_PATCHES = array("many-patches", 6_000_000, partial(_patches, 4, PHOTOS))
 FLIGHTS = array("flights", 327_346, _flights)
 MONTHLY_FLIGHTS = Dataset("monthly-flights", ".parquet", 327_346, _write_monthly_flights)
 WORDNET = Dataset("wordnet", ".npz", 117_659, _write_wordnet)

@@ -7,6 +7,7 @@ from benchmarks.suites import (
     grid,
     interfaces,
     lloyd,
+    many,
     out_of_core,
     quality,
     sampling,
@@ -18,6 +19,7 @@ SUITES = {
     for module in (
         lloyd,
         fits,
+        many,
         quality,
         grid,
         sampling,

@@ -18,7 +18,7 @@ from benchmarks.contenders import (
     sklearn,
 )
 from benchmarks.datasets import FASHION_MNIST, FLIGHTS, HUBBLE, mix
-from benchmarks.measure import cost, peak_memory, timed
+from benchmarks.measure import cost, timed
 from benchmarks.model import OURS, Case, Job, Result, Settings, Suite
 
 WORKLOADS = {
@@ -67,10 +67,6 @@ def _workloads(contenders: Mapping[str, Contender]) -> list[Case]:
     ]
 
 
-def _memory_and_cost(X: np.ndarray, centers: np.ndarray) -> Result:
-    return {"memory": peak_memory() - X.nbytes} | squared_cost(X, centers)
-
-
 def _tenth(path: Path) -> np.ndarray:
     return np.load(path)[::10].copy()
 
@@ -102,22 +98,6 @@ SUITES = [
         "fits a sample) plus `assign`.",
         _workloads({OURS: QUICK, "FAISS": FAISS}),
         tables.against_each_with_means,
-    ),
-    Suite(
-        "large-k",
-        "A default fit plus its labels, from NumPy. Memory is the process's peak above the data.",
-        [
-            Case(
-                "mix 1M×128, k=4096",
-                mix(1_000_000, 128, 4096),
-                {
-                    OURS: fit_job(ours(load=np.asarray), 4096, _memory_and_cost, warm_rows=10_000),
-                    "FAISS": fit_job(FAISS, 4096, _memory_and_cost),
-                },
-            )
-        ],
-        tables.against_each,
-        process_per_cell=True,
     ),
     Suite(
         "scaling",

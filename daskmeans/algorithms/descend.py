@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from daskmeans.algorithms.incremental import sweep_rows
+from daskmeans.algorithms.limits import with_prices
 from daskmeans.algorithms.picking import ByCost, costly_rows
 from daskmeans.algorithms.placing import centers_for
 from daskmeans.algorithms.trimming import with_cap
@@ -185,6 +186,8 @@ def measure(
     centers = metric.centers(points)
     if metric.trim:
         metric = with_cap(blocks, metric, centers)
+    if metric.limits:
+        metric = with_prices(blocks, metric, centers, hint or {})
     earlier = None if last is None else metric.centers(last)
     return metric, blocks.reduce(tally_block, metric, centers, hint or {}, earlier, observer)
 

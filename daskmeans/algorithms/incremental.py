@@ -12,6 +12,8 @@ from daskmeans.metrics.picks import Picks
 
 _MOST_BORDER_WORK = 10**8  # rows on a border, times k, times d
 _NEIGHBOURS, _WORK_OF_SWEEPS = 16, 2e9
+
+
 def sweep_rows(
     blocks: LocalBlocks, metric: Metric, points: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.algorithms.tree import Tree
 from daskmeans.blocks.block import Blocks
 from daskmeans.kernels.exact import ROUNDING, comparable
-from daskmeans.metrics import Metric
+from daskmeans.metrics.base import Hint, Metric
 
 MOMENTUM = 0.8
 _MOST_SWEEPS = 8
@@ -39,6 +39,7 @@ class Start:
     points: np.ndarray
     tree: Tree | None = None
     middles: np.ndarray | None = None  # of the medoids' clusters in a sample
+    hint: Hint = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

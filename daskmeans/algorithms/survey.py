@@ -110,6 +110,7 @@ def without_skipped(block: Block, absent: np.ndarray, missing: str) -> Block:
 @dataclass(frozen=True)
 class Survey:
     n_usable: int  # rows that have weight and are not dropped
+    n_kept: int  # with those of weight 0
     n_missing: int  # values
     flaws: Flaws
     moments: Moments
@@ -123,6 +124,7 @@ class Survey:
             moments = self.moments + other.moments
         return Survey(
             self.n_usable + other.n_usable,
+            self.n_kept + other.n_kept,
             self.n_missing + other.n_missing,
             self.flaws + other.flaws,
             moments,
@@ -180,9 +182,11 @@ def _survey_block(block: Block, plan: SurveyPlan) -> Survey:
     checksum = checksum_of(block) % 2**64 if plan.with_checksum else 0
     flaws, absent = weight_flaws(block), np.empty(0, int)
     profiled = draw_for_profile(block, plan.profile_share)
+    n_zero = 0
     if plan.drop_zero_rows:
         stored = with_values(block.rows, values_of(block.rows) != 0)
-        block = block.reweighted(block.row_weights() * (stored.sum(axis=1) > 0))
+        directed = stored.sum(axis=1) > 0
+        block, n_zero = block.reweighted(block.row_weights() * directed), int((~directed).sum())
     moments = column_moments(block.rows, block.weights)
     largest = moments.reach + np.abs(moments.means).max()
     if not (largest < LARGEST_VALUE and np.isfinite(moments.squares).all()):
@@ -198,7 +202,15 @@ def _survey_block(block: Block, plan: SurveyPlan) -> Survey:
     n_usable = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
     drawn = (draw_uniformly(block, plan.sample_share, plan.seed),) if plan.sample_share else ()
     return Survey(
-        n_usable, len(absent), flaws, moments, is_sparse(block.rows), checksum, drawn, profiled
+        n_usable,
+        len(block) - n_zero,
+        len(absent),
+        flaws,
+        moments,
+        is_sparse(block.rows),
+        checksum,
+        drawn,
+        profiled,
     )
 
 

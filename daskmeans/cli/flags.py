@@ -98,6 +98,10 @@ def _or_auto(kind: type) -> Any:
     return lambda text: text if text == "auto" else kind(text)
 
 
+def _rows_or_share(text: str) -> float:
+    return int(text) if str(text).isdigit() else float(text)
+
+
 _COUNT = click.IntRange(min=1)
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -109,6 +113,9 @@ MISSING = flag(
     "raise drop mean",
 )
 OUTLIER_SCORE = switch("outlier-score", "Add each row's outlier score to the labels.")
+NEAREST = flag(
+    "--nearest", "Add each row's next nearest clusters, up to the Nth.", _COUNT, metavar="N"
+)
 EXAMPLES = flag("--examples", "Show this many typical rows of each cluster.", _COUNT, metavar="N")
 JSON = switch("json", "Print the summary as one JSON object.")
 STORAGE = flag("--storage-options", "Options for fsspec, for files given by URL.", JsonObject())
@@ -128,6 +135,13 @@ MODEL = [
     ),
     MISSING,
     flag("--trim", "The share of rows, the farthest, to leave out as outliers.", float),
+    flag(
+        "--size-min",
+        "The least rows of a cluster, or a share such as 0.05.",
+        _rows_or_share,
+        metavar="N",
+    ),
+    flag("--size-max", "The most rows of a cluster, or a share.", _rows_or_share, metavar="N"),
     flag("--seed random_state", "The same seed gives the same result. [default: 0]", int),
     flag("--method", "How kmedoids searches. [default: swap]", "swap alternate"),
     flag("--split", "Which cluster bisecting splits next. [default: sse]", "sse size both"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from daskmeans.errors import InputError
+from daskmeans.errors import InputError, check_integer
 from daskmeans.estimators.explaining import Explaining
 from daskmeans.estimators.verbosity import watching
 from daskmeans.fitting.fit import fit
@@ -29,7 +30,7 @@ from daskmeans.io.schema import Schema, are_numbered
 from daskmeans.io.source import Source
 from daskmeans.kernels.rows import read_only
 from daskmeans.models.model import Model
-from daskmeans.models.settings import Settings, as_centers, in_order_of
+from daskmeans.models.settings import Settings, as_centers, in_order_of, refuse_limits
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -158,6 +159,7 @@ class Clusterer(Explaining, _StaysLazy, _Transformer):
         self : the fitted estimator
         """
         if not hasattr(self, "model_"):
+            refuse_limits(self._settings(), "partial_fit")
             return self.fit(X, sample_weight=sample_weight)
         source = self._matched(X)
         return self._adopt(fold_in(self.model_, self._settings(), source, sample_weight), source)
@@ -176,6 +178,34 @@ class Clusterer(Explaining, _StaysLazy, _Transformer):
             -1 for a row that is skipped or trimmed. Lazy if `X` is.
         """
         return self._matched(X).map_rows(Labeller.of(self._current).predict, np.int32, "cluster")
+
+    def nearest(self, X: Any, n: int = 1) -> tuple[Any, Any]:
+        """Find each row's `n` nearest centres, exactly.
+
+        Parameters
+        ----------
+        X : array, table or grid
+            Its features are found by name, where it and the model have names.
+        n : int, default=1
+
+        Returns
+        -------
+        clusters, distances : arrays of shape (n_samples, n)
+            Nearest first; -1 and NaN for a row that is skipped. Lazy if `X` is.
+        """
+        source = self._matched(X)
+        check_integer("n", n, 1, len(self.model_.centers))
+        names = [f"{what}_{rank + 1}" for what in ("cluster", "distance") for rank in range(n)]
+        both = source.map_rows(
+            partial(Labeller.of(self._current).several_nearest, n=n), np.float64, names
+        )
+        if source.grid:
+            both = both.rename(cluster="rank")
+        clusters, distances = (
+            both[names[half]] if hasattr(both, "columns") else both[..., half]
+            for half in (slice(n), slice(n, None))
+        )
+        return clusters.astype(np.int32), distances.copy()
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
         """Call `fit`, and return `labels_`."""
@@ -256,7 +286,12 @@ class Clusterer(Explaining, _StaysLazy, _Transformer):
         if source is not None:
             if labels is not None and source.grid:
                 labels = source.grid.as_map(labels, "cluster")
-            self.labels_ = self.predict(source) if labels is None else labels
+            if labels is None:
+                source = source.numbered() if model.pricing else source
+                labels = source.map_rows(
+                    Labeller.for_training_rows(model).predict, np.int32, "cluster"
+                )
+            self.labels_ = labels
         return self
 
     @property

@@ -37,6 +37,9 @@ class KMeans(Clusterer):
         An empty cluster takes the "farthest" row, or the farthest of the "worst-cluster".
     trim : float, default=0.0
         This share of the rows, the farthest, moves no centre and is labelled -1.
+    size_min, size_max : int or float, default=None
+        Limits on each cluster: an integer is rows, and a float a share of all rows. `labels_`
+        meets them, and `predict` uses the prices that they put on the centres.
     standardize : bool, default=False
         Scale by the fitted mean and deviation, except features that hold only 0 and 1. Centres
         stay in the input's units.
@@ -104,6 +107,8 @@ class KMeans(Clusterer):
         tol: float | str = "auto",
         on_empty: str = "farthest",
         trim: float = 0.0,
+        size_min: float | None = None,
+        size_max: float | None = None,
         standardize: bool = False,
         categorical: Any = None,
         log: Any = None,
@@ -124,6 +129,8 @@ class KMeans(Clusterer):
         self.tol = tol
         self.on_empty = on_empty
         self.trim = trim
+        self.size_min = size_min
+        self.size_max = size_max
         self.standardize = standardize
         self.categorical = categorical
         self.log = log

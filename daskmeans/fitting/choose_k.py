@@ -24,7 +24,7 @@ from daskmeans.fitting.results import make_model
 from daskmeans.fitting.watcher import UNWATCHED, Watcher
 from daskmeans.io.source import Source
 from daskmeans.models.model import Model
-from daskmeans.models.settings import MOST_CLUSTERS, Settings
+from daskmeans.models.settings import MOST_CLUSTERS, Settings, refuse_limits
 
 # Each criterion's column in the table, and the sign that makes more better.
 CRITERIA = {
@@ -61,6 +61,7 @@ def choose(
     watcher: Watcher = UNWATCHED,
 ) -> Choice:
     check_choice("criterion", criterion, CRITERIA)
+    refuse_limits(settings, "choose_k")
     asked = _checked(ks)
     settings = replace(settings, n_clusters=asked[-1])
     watcher.stage("surveying")

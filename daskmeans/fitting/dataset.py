@@ -128,7 +128,8 @@ def open_dataset(
             blocks.n_rows, blocks.nbytes = n_rows, nbytes
         # A row at the mean has lost its direction, which the survey cannot know.
         if unit and scaled:
-            facts = replace(facts, n_usable=blocks.reduce(_count_usable))
+            n_usable, n_kept = blocks.reduce(_count_usable).tolist()
+            facts = replace(facts, n_usable=n_usable, n_kept=n_kept)
             if not continues:
                 facts.check_usable(replace(plan, drop_zero_rows=True), names)
         uniform = prepare(facts.sample, preparation) if facts.drawn else None
@@ -141,8 +142,8 @@ def split_weights(source: Source, weights: Any) -> tuple[Any, np.ndarray | None]
     return (weights, source.feature_weights) if on_features is None else (None, on_features)
 
 
-def _count_usable(block: Block) -> int:
-    return int(np.count_nonzero(block.row_weights()))
+def _count_usable(block: Block) -> np.ndarray:
+    return np.array([np.count_nonzero(block.row_weights()), len(block)])
 
 
 def _seed_from(random_state: Any) -> Seed:

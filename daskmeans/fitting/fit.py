@@ -11,6 +11,7 @@ import numpy as np
 from daskmeans.algorithms.coreset import sample_sizes
 from daskmeans.algorithms.descend import descend
 from daskmeans.algorithms.kmeans import KMeansPlan, Start
+from daskmeans.algorithms.limited_start import start_within_limits
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.samples import Samples, on_samples
 from daskmeans.fitting.dataset import Dataset, open_dataset
@@ -73,6 +74,9 @@ def fit(
 def find_start(data: Dataset, plan: KMeansPlan, seed: Seed) -> Start:
     """The centres from which the descent on all rows begins."""
     blocks, n_usable = data.blocks, data.facts.n_usable
+    if plan.metric.limits:
+        free = find_start(data, replace(plan, metric=replace(plan.metric, limits=None)), seed)
+        return start_within_limits(blocks, plan, free, seed / "limits") if plan.refine else free
     if not plan.uses_samples:
         return plan.start(blocks, seed)
     sizes = sample_sizes(blocks, n_usable, plan.k)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -66,6 +66,22 @@ class Labeller:
             _labellers[model] = cls(model.preparation, metric, centers, usual)
         return _labellers[model]
 
+    @classmethod
+    def for_training_rows(cls, model: Model) -> Labeller:
+        """It meets the limits on sizes, where prices alone could not."""
+        labeller = cls.of(model)
+        return replace(labeller, metric=replace(labeller.metric, pricing=model.pricing))
+
+    def several_nearest(self, rows: Rows, start: int, n: int) -> np.ndarray:
+        """Each row's `n` nearest clusters, and then its distances to them."""
+        block = Block(rows, start=start)
+        kept = prepare(block, self.preparation)
+        labels, gaps = self.centers.several_nearest(kept.rows, n)
+        distances = self.metric.distances(self.metric.costs(gaps))
+        return np.hstack(
+            [_spread(labels, kept, block, -1), _spread(distances, kept, block, np.nan)]
+        )
+
     def label(self, block: Block) -> Labels:
         kept, nearest, costs = self._assign(block)
         distances, cap = self.metric.distances(costs), self.metric.cap
@@ -101,6 +117,9 @@ class Labeller:
     def _nearest(self, block: Block) -> tuple[Block, np.ndarray]:
         """The rows that are not skipped, prepared, and their nearest centres."""
         weight_flaws(block).check(None)
+        if self.metric.pricing:
+            kept = prepare(block, self.preparation)
+            return kept, self.metric.label(kept, self.centers)
         if not self.preparation.changes_values and type(self.centers) is Centers:
             # The search itself tells of rows that are not finite, which saves reading all twice.
             nearest = self.centers.nearest(block.rows)

@@ -22,13 +22,15 @@ from daskmeans.io.source import Source
 from daskmeans.metrics import Euclidean
 from daskmeans.metrics.base import Hint
 from daskmeans.models.model import Model
-from daskmeans.models.settings import Settings
+from daskmeans.models.settings import Settings, refuse_limits
 
 _STEPS = 8  # to a batch's medians or medoids; its means take one
 
 
 def fold_in(model: Model, settings: Settings, source: Source, weights: Any) -> Model:
     """The model of all rows so far: each centre joins the batch's, by their weights."""
+    refuse_limits(settings, "partial_fit")
+    refuse_limits(model.settings, "partial_fit")
     for name in ("n_clusters", "metric", "trim", "standardize"):
         wanted, fitted = getattr(settings, name), getattr(model.settings, name)
         if wanted != fitted and (wanted or name != "standardize"):  # scaling may be inherited

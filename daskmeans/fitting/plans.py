@@ -19,7 +19,8 @@ from daskmeans.metrics.medoids import Medoid
 from daskmeans.models.model import Model, metric_for
 from daskmeans.models.settings import Settings
 
-_COARSE_TOL = 1e-3
+_COARSE_TOL, _LIMITED_TOL = 1e-3, 1e-4
+_WIDE = 64  # features
 
 
 def refinement(settings: Settings) -> SplitMerge | None:
@@ -54,6 +55,10 @@ def make_plan(data: Dataset, settings: Settings, *, for_many: bool = True) -> KM
         coarse = replace(rules, tol=_COARSE_TOL, looks_ahead=True)
     if data.n_bytes > LARGE_INPUT_BYTES:
         rules = coarse
+    if settings.is_limited:
+        metric = replace(metric, limits=settings.size_limits(data.facts.n_kept))
+        if rules is not coarse and coarse.looks_ahead and data.n_rows > 10_000 * k:
+            rules = replace(coarse, tol=_LIMITED_TOL)
     init = settings.seeding or given_points(data, settings)
     previous = settings.init if isinstance(settings.init, Model) else None
     if isinstance(metric, Medoid):
@@ -78,7 +83,9 @@ def make_plan(data: Dataset, settings: Settings, *, for_many: bool = True) -> KM
         and not data.facts.sparse
         and suits(plan, data.facts.n_usable, data.blocks.n_features)
     ):
-        return ManyPlan(k, metric, init, refine, coarse, data.facts.n_usable)
+        # Bounds spare most of a pass over narrow rows.
+        rules = coarse if data.blocks.n_features >= _WIDE else rules
+        return ManyPlan(k, metric, init, refine, rules, data.facts.n_usable)
     return plan
 
 

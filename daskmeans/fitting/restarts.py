@@ -95,7 +95,7 @@ class Restarts:
             yield self.n_finished
 
     def begin(self, start: Start) -> None:
-        self.current = Run(start, Progress(start.points))
+        self.current = Run(start, Progress(start.points, start.hint))
         self._save()
 
     @property
@@ -126,7 +126,9 @@ class Restarts:
     def winner(self, data: Dataset, plan: KMeansPlan) -> tuple[Start, Descent]:
         assert self.best is not None
         if self._best_descent is None:  # it ended before the checkpoint was written
-            metric, tally = measure(data.blocks, plan.metric, self.best.progress.points)
+            metric, tally = measure(
+                data.blocks, plan.metric, self.best.progress.points, self.best.progress.hint
+            )
             self._best_descent = Descent(self.best.progress, tally, metric)
         return self.best.start, self._best_descent
 

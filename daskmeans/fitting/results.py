@@ -74,6 +74,7 @@ def make_model(
         schema=schema,
         tree=findings.tree,
         medoid_indices=findings.medoid_indices,
+        pricing=descent.metric.pricing,
         profile=Profile.of(data.facts.profiled),
         cluster_means=None if cluster_means is None else cluster_means[former],
         warnings=list(filter(None, cautions)),
@@ -103,6 +104,8 @@ def numbered_by_size(blocks: Blocks, descent: Descent) -> tuple[Descent, np.ndar
         if np.array_equal(order, np.arange(len(order))):
             break
         former, points, metric = former[order], descent.points[order], descent.metric
+        if metric.pricing:
+            metric = replace(metric, pricing=metric.pricing.renumbered(order))
         if tally.tied:  # a row that is equally near to two centres goes to the one now first
             metric, tally = measure(blocks, metric, points)
         else:
@@ -176,6 +179,8 @@ def known_labels(data: Dataset, descent: Descent, model: Model) -> np.ndarray | 
         return None
     # The memos are of the centres as they were before they got their final numbers.
     numbers = {point.tobytes(): number for number, point in enumerate(model.points)}
+    if len(numbers) < len(model.points):  # which only limits on sizes leave untied
+        return None
     renumbered = np.array([numbers[point.tobytes()] for point in descent.points], np.int32)
     metric = descent.metric
     return np.concatenate(

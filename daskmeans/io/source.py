@@ -86,6 +86,10 @@ class Source(ABC):
         values = self._map_rows(function, dtype, names)
         return self.grid.as_map(values, names) if self.grid else values
 
+    def numbered(self) -> Source:
+        """The same rows, such that `map_rows` knows each one's number. This may read them."""
+        return self
+
     def place(self, row: int) -> str:
         """Where a user finds this row."""
         return f"row {row:,}"

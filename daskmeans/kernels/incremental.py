@@ -10,7 +10,6 @@ from daskmeans.kernels.direct import gap
 from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
 
-
 _EVERY_CLUSTER = np.empty((0, 0), np.int32)
 
 
@@ -71,7 +70,9 @@ def sweep(
     """
     if not is_sparse(rows):
         means = np.array(means, order="C")
-        return means if _sweep_dense(rows, weights, labels, unit, totals, means, neighbours) else None
+        return (
+            means if _sweep_dense(rows, weights, labels, unit, totals, means, neighbours) else None
+        )
     sums = np.ascontiguousarray(means.T * totals)
     stored = read_only(rows.data), read_only(rows.indices), read_only(rows.indptr)
     squares = np.einsum("fc,fc->c", sums, sums)

@@ -13,6 +13,7 @@ from daskmeans.blocks.block import Block
 from daskmeans.kernels.centers import Centers, Geometry, Memo
 from daskmeans.kernels.exact import Totals
 from daskmeans.kernels.rows import Rows
+from daskmeans.metrics.pricing import Pricing
 
 Hint = dict[str, np.ndarray]  # what a metric carries from one pass to the next
 
@@ -65,6 +66,9 @@ class Metric(ABC):
     trim: float = 0.0  # the share of the weight, the farthest rows, that is left out
     cap: float = math.inf  # the cost above which a row is left out
 
+    limits: tuple[int, int] | None = field(default=None, kw_only=True)  # on a cluster's rows
+    pricing: Pricing | None = field(default=None, kw_only=True)  # that meets them
+
     geometry: ClassVar[Geometry]
     extrapolates: ClassVar[bool] = True  # whether a centre may lie anywhere
     adds_rows: ClassVar[bool] = False  # whether a tally's evidence is each cluster's sums
@@ -85,12 +89,17 @@ class Metric(ABC):
 
     def assign(self, block: Block, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre and its cost there, whatever the cap."""
+        if self.pricing:
+            labels = self.pricing.label(block, centers)
+            return labels, self.costs(centers.own_gaps(block.rows, labels))
         with block.memo() as memo:
             labels, gaps = centers.assign(block.rows, memo)
         return labels, self.costs(gaps)
 
     def label(self, block: Block, centers: Centers) -> np.ndarray:
         """Each row's nearest centre, whatever the cap."""
+        if self.pricing:
+            return self.pricing.label(block, centers)
         with block.memo() as memo:
             return centers.nearest(block.rows, memo).copy()
 

@@ -22,15 +22,25 @@ class Euclidean(Metric):
     def summarize(self, block: Block, centers: Centers, hint: Hint) -> Tally:
         with block.memo() as memo:
             labels = self._assign_kept(block, centers, memo)[0] if self.cap < math.inf else None
+            labels = self.label(block, centers) if self.pricing else labels
             sums, counts, squares = centers.sum_clusters(block.rows, block.weights, memo, labels)
             return Tally(
-                len(block), counts, sums.weights, self.costs(squares), sums, centers.may_tie(memo)
+                len(block),
+                counts,
+                sums.weights,
+                self.costs(squares),
+                sums,
+                not self.pricing and centers.may_tie(memo),
             )
 
     def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step:
         means = self.project(tally.evidence.means(points), points)
         exact = tally.costs == 0  # projecting a centre that equals its rows could round it
         means[exact] = points[exact]
+        if self.pricing:
+            return Step(
+                means, {"prices": self.pricing.prices, "window": np.array(self.pricing.window)}
+            )
         return Step(means)
 
     def sure_gain(self, points: np.ndarray, tally: Tally, step: Step) -> float:

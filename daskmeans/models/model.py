@@ -20,6 +20,7 @@ from daskmeans.io.records import FORMAT_VERSION, Record, read_record, write_reco
 from daskmeans.io.schema import Schema
 from daskmeans.metrics import METRICS, Metric
 from daskmeans.metrics.medoids import Medoid
+from daskmeans.metrics.pricing import Pricing
 from daskmeans.models.settings import Settings
 
 _ARRAYS = ("centers", "points", "sizes", "weights", "costs", "column_means", "column_deviations")
@@ -60,12 +61,14 @@ class Model:
     origins: np.ndarray | None = None  # the centres when their ids got their meaning, if not now
     n_relabelled: int | None = None  # by the warm start that made this model
     warnings: Sequence[str] | None = None  # that the fit gave
+    pricing: Pricing | None = None  # only its prices are saved
 
     @property
     def id(self) -> str:
         """Tells this model from any that would give other labels."""
         steps = self.preparation
-        arrays = self.points, steps.means, steps.shift, steps.scale, steps.logged, self.cap
+        arrays: tuple = self.points, steps.means, steps.shift, steps.scale, steps.logged, self.cap
+        arrays += (self.pricing.prices,) if self.pricing else ()
         digest = hashlib.sha256(repr((self.columns, self.metric.geometry)).encode())
         for values in (each for each in arrays if each is not None):
             digest.update(np.ascontiguousarray(values, "<f8").tobytes())
@@ -131,7 +134,10 @@ class Model:
 
     @property
     def metric(self) -> Metric:
-        return metric_for(self.settings, self.cap)
+        return replace(
+            metric_for(self.settings, self.cap),
+            pricing=self.pricing and Pricing(self.pricing.prices),
+        )
 
     def with_missing(self, rule: str) -> Model:
         settings = replace(self.settings, missing=rule)
@@ -157,6 +163,7 @@ class Model:
         moved = {name: getattr(self, name)[former] for name in ("sizes", "weights", "costs")}
         for name in _OPTIONAL_ARRAYS:
             moved[name] = None if (own := getattr(self, name)) is None else own[former]
+        moved["pricing"] = self.pricing and self.pricing.renumbered(former)
         moved["cluster_names"] = self.cluster_names and [
             self.cluster_names[c] for c in former.tolist()
         ]
@@ -205,6 +212,8 @@ class Model:
         if self.points is self.centers:
             del arrays["points"]
         arrays |= {n: getattr(self, n) for n in _OPTIONAL_ARRAYS if getattr(self, n) is not None}
+        if self.pricing is not None:
+            arrays["prices"] = self.pricing.prices
         if self.profile is not None:
             arrays |= self.profile.to_arrays()
         if self.tree is not None:
@@ -255,8 +264,9 @@ class Model:
             "sizes": (k,),
             "weights": (k,),
             "costs": (k,),
+            "prices": (k,),
         }
-        for name in arrays.keys() & {*_ARRAYS, *_OPTIONAL_ARRAYS, "shift", "scale"}:
+        for name in arrays.keys() & {*_ARRAYS, *_OPTIONAL_ARRAYS, "shift", "scale", "prices"}:
             if arrays[name].shape != shapes.get(name, (d,)) or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"the array {name} has the wrong shape or is not finite")
         schema = Schema.from_record(header["schema"], header["columns"])
@@ -279,6 +289,7 @@ class Model:
             tree=Tree.from_arrays(arrays, _EXTRA),
             medoid_indices=arrays.get(f"{_EXTRA}medoid_indices"),
             profile=Profile.from_arrays(arrays),
+            pricing=Pricing(arrays["prices"]) if "prices" in arrays else None,
             **{name: stored.get(name) for name in (*_OPTIONAL_ARRAYS, *_OPTIONAL_FACTS)},
             **{name: stored[name] for name in (*_ARRAYS, *_FACTS)},
         )

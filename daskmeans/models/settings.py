@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -26,6 +26,8 @@ MOST_WARD_CLUSTERS = 2048
 _ONLY_FOR = {
     "refine": ("kmeans",),
     "update": ("kmeans", "bisecting"),
+    "size_min": ("kmeans",),
+    "size_max": ("kmeans",),
     "method": ("kmedoids",),
     "split": ("bisecting",),
 }
@@ -103,6 +105,8 @@ class Settings:
     categorical: Any = None
     log: Any = None
     column_weights: Any = None
+    size_min: Any = None
+    size_max: Any = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -138,9 +142,52 @@ class Settings:
                 'update="incremental" moves means, so it cannot serve metric="manhattan"'
             )
         self._check_init()
+        self._check_limits()
         for name in ("categorical", "log"):
             object.__setattr__(self, name, _as_names(name, getattr(self, name)))
         object.__setattr__(self, "column_weights", _as_column_weights(self.column_weights))
+
+    def _check_limits(self) -> None:
+        for name in ("size_min", "size_max"):
+            if isinstance(value := getattr(self, name), float):
+                check_number(name, value, lambda x: 0 <= x <= 1, "of rows, or a share from 0 to 1")
+            elif value is not None:
+                check_integer(name, value, 0)
+        for name, refused in (
+            ("metric", self.metric == "manhattan"),
+            ("trim", self.trim > 0),
+            ("update", self.update != "batch"),
+        ):
+            if refused and self.is_limited:
+                raise InputError(
+                    f"limits on sizes do not apply with {name}={getattr(self, name)!r}"
+                )
+
+    @property
+    def is_limited(self) -> bool:
+        return self.size_min is not None or self.size_max is not None
+
+    def size_limits(self, n_rows: int) -> tuple[int, int]:
+        """The least and the most rows of a cluster."""
+
+        def rows(value: float, rounding: Callable[[float], int]) -> int:
+            # A share such as 0.07 of 100 rows is 7, though the product is a little more.
+            return rounding(round(value * n_rows, 6)) if isinstance(value, float) else value
+
+        k, least = self.n_clusters, rows(self.size_min or 0, math.ceil)
+        most = n_rows if self.size_max is None else min(rows(self.size_max, math.floor), n_rows)
+        if k * least > n_rows:
+            raise InputError(
+                f"size_min={self.size_min} cannot be met: {k:,} clusters of {least:,} rows need "
+                f"more than the {n_rows:,} that there are; it can be at most {n_rows // k:,} rows"
+            )
+        if k * most < n_rows:
+            raise InputError(
+                f"size_max={self.size_max} cannot be met: {k:,} clusters of {most:,} rows hold "
+                f"fewer than the {n_rows:,} that there are; "
+                f"it must be at least {-(-n_rows // k):,} rows"
+            )
+        return least, most
 
     def _check_init(self) -> None:
         if isinstance(self.init, str):
@@ -222,3 +269,8 @@ class Settings:
                 "load_model(path, metric=function), and no other model takes one"
             )
         return cls(**{**values, "metric": metric or values["metric"]})
+
+
+def refuse_limits(settings: Settings, job: str) -> None:
+    if settings.is_limited:
+        raise InputError(f"{job} cannot keep to size_min= and size_max=; only a whole fit can")

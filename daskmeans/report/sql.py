@@ -51,17 +51,21 @@ def to_sql(model: Model, table: str) -> str:
     cost = _cost(model, [f"{x} - c{f}" for f, x in enumerate(xs)])
     # The cap is the cost of a training row, which must not fall out by rounding.
     trimmed = f" OR cost > {_number(model.cap * (1 + 1e-12))}" if model.cap < math.inf else ""
+    prices = (
+        model.metric.costs(model.pricing.prices) if model.pricing else [0.0] * len(model.points)
+    )
     centers = ",\n".join(
-        f"    ({c}, {', '.join(map(_number, point))})" for c, point in enumerate(model.points)
+        f"    ({c}, {', '.join(map(_number, [prices[c], *point]))})"
+        for c, point in enumerate(model.points)
     )
     return f"""SELECT *, (
-  WITH centers (id, {", ".join(f"c{f}" for f in range(len(xs)))}) AS (VALUES
+  WITH centers (id, price, {", ".join(f"c{f}" for f in range(len(xs)))}) AS (VALUES
 {centers}
   )
   SELECT CASE WHEN skip IS NULL THEN NULL
     WHEN cost IS NULL OR skip = -1{trimmed} THEN -1 ELSE id END
   FROM (
-    SELECT id, skip, {cost} AS cost
+    SELECT id, skip, {cost} + price AS cost
     FROM centers CROSS JOIN (
 {query}
     ) AS prepared

@@ -95,3 +95,15 @@ def test_the_demo_finds_the_cultivars_and_can_be_run_again(tmp_path, monkeypatch
         subprocess.run([sys.executable, root / "examples/demo.py"], cwd=tmp_path, check=True)
     labels = pd.read_csv(tmp_path / "build/demo/new-labels.csv")
     assert pd.crosstab(labels["cultivar"], labels["cluster"]).max(axis=1).sum() >= 0.9 * len(labels)
+
+
+def test_nearest_and_limits_on_sizes(run, summary, shops):
+    fitted = summary(f"{FIT} --size-max 70 --size-min 0.3 --nearest 3 --labels l.csv")
+    labels = pd.read_csv("l.csv")
+    assert np.bincount(labels["cluster"]).tolist() == fitted["cluster_sizes"] == [70, 70, 60]
+    clusters = labels[["cluster", "cluster_2", "cluster_3"]].to_numpy()
+    assert (np.sort(clusters) == [0, 1, 2]).all()
+    rows = shops[["spend", "visits"]].to_numpy()
+    expected = np.linalg.norm(rows - np.array(fitted["centers"])[clusters[:, 1]], axis=1)
+    np.testing.assert_allclose(labels["distance_2"], expected)
+    assert "--nearest must be" in run(f"{FIT} --nearest 4 --labels x.csv --overwrite", 2).stderr

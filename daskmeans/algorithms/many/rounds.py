@@ -21,6 +21,8 @@ from daskmeans.metrics.picks import Picks
 # they do not exceed by much, so that a round on a lost block can simply be done again.
 Labels = dict[int, np.ndarray]
 _ROWS_AT_ONCE = 2048
+
+
 @dataclass(frozen=True)
 class Survey:
     """What the search needs to know of each cluster."""
@@ -52,7 +54,12 @@ class Round:
 
 
 def next_round(
-    packed: Packed, last: Round, centers: Centers, lists: Lists, seed: Seed | None, doubtful: float = np.inf
+    packed: Packed,
+    last: Round,
+    centers: Centers,
+    lists: Lists,
+    seed: Seed | None,
+    doubtful: float = np.inf,
 ) -> Round:
     """A row's list is that of its last label. With a `seed`, the clusters are surveyed too,
     and a row whose gap is then above `doubtful` is compared with all centres.
@@ -91,7 +98,9 @@ def _round(
             some = far[first : min(first + _ROWS_AT_ONCE, part.stop)]
             labels[some], own = centers.assign(take_rows(block.rows, some))
             # A row that has found a better centre has its former one as the second.
-            gaps[some] = np.column_stack([own, np.where(own < gaps[some, 0], gaps[some, 0], gaps[some, 1])])
+            gaps[some] = np.column_stack(
+                [own, np.where(own < gaps[some, 0], gaps[some, 0], gaps[some, 1])]
+            )
 
     in_slices(threads, search_all, len(far))
     before = groups if were_summed else np.full(len(block), -1, np.int32)

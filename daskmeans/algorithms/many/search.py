@@ -44,6 +44,8 @@ _MOST_LOSS = 0.7  # of the cost of the cluster that a centre is moved to
 _QUICK_ROUNDS, _LAST_ROUNDS = 4, 6
 _MOMENTUM = 0.6
 _SMALL_CLUSTERS = 80  # rows, below which moving them one at a time gains more than rounds do
+
+
 def suits(plan: KMeansPlan, n_rows: int, n_features: int) -> bool:
     """Whether a plan for dense rows is worth, and allows, the search for many clusters."""
     return (
@@ -131,11 +133,15 @@ class _Search:
             self._round(self.means(), None, seed / step)
             survey = self._last.survey
             assert survey is not None
-            drawn = self._metric.centers(self._points).own_gaps(survey.members.block.rows, survey.members.groups)
+            if not len(survey.members.keys):  # no row costs anything
+                return
+            drawn = self._metric.centers(self._points).own_gaps(
+                survey.members.block.rows, survey.members.groups
+            )
             self._doubtful = float(np.quantile(drawn, max(1 - _RESCANNED / len(means), 0)))
             cost, before = float(survey.gaps.values.sum()), cost
             stage += step > 0 and before - cost < promising * cost
-            if stage == len(_MOVED_SHARES) or cost == 0:
+            if stage == len(_MOVED_SHARES):
                 return
             means = self.means()
             points, moved, hosts = self._moved(means, survey, _MOVED_SHARES[stage])
@@ -149,7 +155,9 @@ class _Search:
         centers = self._metric.centers(points)
         if anchors is not None:
             self._neighbours = neighbours_of(anchors, centers, self._n_neighbours)
-        self._last = next_round(self._packed, self._last, centers, as_lists(self._neighbours), seed, self._doubtful)
+        self._last = next_round(
+            self._packed, self._last, centers, as_lists(self._neighbours), seed, self._doubtful
+        )
         self._points = points
 
     def _moved(

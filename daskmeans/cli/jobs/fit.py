@@ -15,7 +15,6 @@ from daskmeans.cli.jobs.labelling import Wanted, label
 from daskmeans.errors import InputError
 from daskmeans.fitting import fit as fitting
 from daskmeans.io.checkpoint import Checkpoint, check_folder
-from daskmeans.io.outputs import check_labels_path
 from daskmeans.models.model import Model
 from daskmeans.models.settings import Settings
 from daskmeans.report.fit_report import fit_page
@@ -45,10 +44,7 @@ def fit(
         outputs,
         job.open(progress, previous.schema if previous else None, learns_levels=True) as source,
     ):
-        if wanted.labels is not None:
-            check_labels_path(
-                wanted.labels, source, named=bool(previous and previous.cluster_names)
-            )
+        wanted.check(source, settings.n_clusters, named=bool(previous and previous.cluster_names))
         model = fitting.fit(
             source,
             settings,

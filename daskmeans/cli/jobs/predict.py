@@ -10,7 +10,7 @@ from daskmeans.cli.jobs.labelling import Wanted, label, origin_of
 from daskmeans.errors import NoRowsError
 from daskmeans.fitting.drift import check_limit, in_words, measure_drift
 from daskmeans.fitting.label import source_for
-from daskmeans.io.outputs import check_labels_path, write_no_labels
+from daskmeans.io.outputs import write_no_labels
 from daskmeans.models.model import Model
 from daskmeans.report.fit_report import fit_page
 from daskmeans.report.summary import examples_in, of_new_rows, summarize
@@ -38,7 +38,7 @@ def predict(
     with outputs:
         try:
             with job.open(progress, model.schema) as source:
-                check_labels_path(wanted.labels, source, named=bool(model.cluster_names))
+                wanted.check(source, len(model.centers), named=bool(model.cluster_names))
                 source_for(model, source)
                 found = label(job, source, model, outputs, progress, wanted, for_drift=True)
         except NoRowsError as error:

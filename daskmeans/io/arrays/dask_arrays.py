@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
@@ -93,6 +93,9 @@ class ArraySource(Source):
         check_dtype(array.dtype)
         array = _with_known_lengths(array) if np.isnan(array.shape[1]) else array
         return cls(name="the input", array=array, n_features=int(array.shape[1]), dtype=array.dtype)
+
+    def numbered(self) -> Source:
+        return replace(self, array=_with_known_lengths(self.array))
 
     def _chunks(self, weights: Any) -> Chunks:
         arrays = [self.array]

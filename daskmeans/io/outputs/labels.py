@@ -46,7 +46,7 @@ class _Writer(Protocol):
 
 
 def check_labels_path(
-    path: str | os.PathLike[str], source: PartsSource, *, named: bool = False
+    path: str | os.PathLike[str], source: PartsSource, columns: Sequence[str] = ()
 ) -> None:
     name, suffix = redact(path), _suffix(path)
     if suffix not in _SUFFIXES:
@@ -61,7 +61,7 @@ def check_labels_path(
     else:
         # SQL engines do not tell "Cluster" from "cluster".
         taken = tuple(column.lower() for column in source.kept)
-    for column in (*_LABEL_COLUMNS, *["name"] * named):
+    for column in (*_LABEL_COLUMNS, *columns):
         if column in taken:
             raise InputError(
                 f'the labels have a "{column}" of their own, so they cannot carry the one of '

@@ -80,6 +80,12 @@ class _Reading:
 class FrameSource(Source):
     frame: Any
     reading: _Reading
+    starts: tuple[int, ...] | None = None  # of the partitions
+
+    def numbered(self) -> Source:
+        frame = self.frame.optimize()  # or the optimizer might join the partitions afterwards
+        lengths = dask.compute(*map(dask.delayed(len), frame.to_delayed(optimize_graph=False)))
+        return replace(self, frame=frame, starts=tuple(np.cumsum([0, *lengths]).tolist()))
 
     @classmethod
     def of(cls, frame: Any, options: ReadOptions) -> FrameSource:
@@ -137,7 +143,9 @@ class FrameSource(Source):
     def _map_rows(self, function: RowFunction, dtype: Any, names: ResultNames) -> Any:
         meta = (names, dtype) if isinstance(names, str) else dict.fromkeys(names, dtype)
         on_chunk = OnChunk(function, dtype, names)
-        return self.frame.map_partitions(_on_partition, on_chunk, self.reading, meta=meta)
+        return self.frame.map_partitions(
+            _on_partition, on_chunk, self.reading, self.starts, meta=meta
+        )
 
 
 def _rows(partition: pd.DataFrame, reading: _Reading) -> Rows:
@@ -159,9 +167,14 @@ def _chunk(partition: pd.DataFrame, reading: _Reading) -> Chunk:
 
 
 def _on_partition(
-    partition: pd.DataFrame, on_chunk: OnChunk, reading: _Reading, partition_info: Any = None
+    partition: pd.DataFrame,
+    on_chunk: OnChunk,
+    reading: _Reading,
+    starts: Any,
+    partition_info: Any = None,
 ) -> Any:
-    values = on_chunk(reading.chunk(partition).rows, np.nan, partition_info["number"])
+    number = partition_info["number"]
+    values = on_chunk(reading.chunk(partition).rows, starts[number] if starts else np.nan, number)
     if isinstance(on_chunk.names, str):
         return pd.Series(values, partition.index, name=on_chunk.names, copy=False)
     return pd.DataFrame(values, partition.index, list(on_chunk.names), copy=False)
