@@ -5,22 +5,39 @@ import doctest
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import daskmeans
 
 ROOT = Path(__file__).parents[1]
+NEED_THEIR_DATA = ("arrays.md", "cluster.md", "tables.md")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/reference.md", "docs/migrating.md"]
-)
-def test_examples(page, tmp_path, monkeypatch):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert examples
+def examples_in(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def files_that_examples_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples), page, "exec"), {})
+    X = np.random.default_rng(0).lognormal(size=(300, 3))
+    model = daskmeans.KMeans(3, log=[1], standardize=True, size_max=110, random_state=0).fit(X)
+    model.save("model.npz")
+    return X + 0.01, model
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.name not in NEED_THEIR_DATA and examples_in(page)],
+    ids=lambda page: page.name,
+)
+def test_examples(page, files_that_examples_name):
+    X, model = files_that_examples_name
+    exec(compile("\n".join(examples_in(page)), page.name, "exec"), names := {"X": X})
+    if page.name == "outputs.md":
+        assert names["labels"].tolist() == model.predict(X).tolist()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -113,7 +113,7 @@ SUITES = [
                     {
                         OURS: _ours(k, _cost_and_recall),
                         "FAISS": fit_job(FAISS, k, _cost_and_recall),
-                        "SuperKMeans, flat": fit_job(_FLAT, k, _cost),
+                        "flat SuperKMeans": fit_job(_FLAT, k, _cost),
                     },
                 )
                 for name, (data, k) in SETS.items()

@@ -31,6 +31,13 @@ def pilot_size(k: int) -> int:
     return max(16 * k, 4096)
 
 
+def largest_sample_size(row_bytes: float, k: int) -> int:
+    """Beyond some thousands of rows for each cluster, more would not improve the centres."""
+    return int(
+        max(min(_LARGEST_SAMPLE_BYTES / (row_bytes + 16), 16 * coreset_size(k)), coreset_size(k))
+    )
+
+
 def sample_sizes(blocks: Blocks, n_usable: int, k: int) -> list[int]:
     """The sizes of the samples to descend on, smallest first. None, if the rows are few."""
     smallest = coreset_size(k)

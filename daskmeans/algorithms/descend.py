@@ -73,18 +73,23 @@ def descend(
     start: np.ndarray | Progress,
     rules: Rules,
     on_pass: Callable[[Progress], bool | None] | None = None,
+    measured: tuple[Metric, Tally] | None = None,
 ) -> Descent:
-    """Move the centres until `rules` say to stop, or `on_pass` returns True."""
+    """Move the centres until `rules` say to stop, or `on_pass` returns True.
+
+    `measured` saves the first pass, if it has been made.
+    """
     now = start if isinstance(start, Progress) else Progress(start)
     started = time.perf_counter()
-    metric, tally = measure(blocks, metric, now.points, now.hint, observer=rules.observer)
+    metric, tally = measured or measure(blocks, metric, now.points, now.hint, None, rules.observer)
     step = metric.update(now.points, tally, now.hint)
 
     while not now.converged and len(now.history) < rules.max_iter:
         before, cost = now.points, tally.cost
         targets, refilled = _targets(blocks, metric, before, tally, step, rules)
         now.hint, bold = step.hint, False
-        futile = rules.looks_ahead and not refilled and metric.adds_rows
+        # Medians and medoids need a pass over all rows to learn where to look.
+        futile = rules.looks_ahead and not refilled and (metric.adds_rows or bool(now.history))
         futile = futile and metric.sure_gain(before, tally, step) < rules.tol * cost
         if cost == 0 or futile or (step.unfinished == 0 and np.array_equal(targets, before)):
             now.converged, tally = True, replace(tally, moved=0)

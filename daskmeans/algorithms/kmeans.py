@@ -17,7 +17,7 @@ from daskmeans.algorithms.split_merge import SplitMerge
 from daskmeans.algorithms.tree import Tree
 from daskmeans.blocks.block import Blocks
 from daskmeans.kernels.exact import ROUNDING, comparable
-from daskmeans.metrics.base import Hint, Metric
+from daskmeans.metrics.base import Hint, Metric, Tally
 
 MOMENTUM = 0.8
 _MOST_SWEEPS = 8
@@ -40,6 +40,7 @@ class Start:
     tree: Tree | None = None
     middles: np.ndarray | None = None  # of the medoids' clusters in a sample
     hint: Hint = field(default_factory=dict)
+    measured: tuple[Metric, Tally] | None = None  # on all rows, if that has been done
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from daskmeans.algorithms.coreset import Importance, draw, pilot_size
+from daskmeans.algorithms.coreset import Importance, draw, pilot_size, sample_sizes
 from daskmeans.algorithms.kmeans import KMeansPlan
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.survey import draw_uniformly
@@ -44,10 +44,25 @@ def on_samples(
 ) -> R:
     """Draw samples of these sizes in one pass, and do `work` beside them."""
     if not sizes:
+        if blocks.is_streamed and not blocks.fits_one_process:
+            blocks = blocks.sample(_whole)  # no larger than a sample, and read far too often
         return blocks.run(_work_on_rows, work, plan, seed)
     importance = estimate_importance(blocks, plan.metric, plan.k, n_usable, uniform, seed)
     largest = blocks.sample(draw, importance, sizes[-1], seed / "sample")
     return largest.run(_work_on_samples, work, plan, importance, sizes, seed)
+
+
+def _whole(block: Block) -> Block:
+    return block
+
+
+def on_uniform_sample(
+    sample: Blocks, plan: KMeansPlan, work: Callable[[Samples, KMeansPlan, Seed], R], seed: Seed
+) -> R:
+    """As `on_samples`, where the largest sample has been drawn already."""
+    sizes = [*(sample_sizes(sample, sample.n_rows, plan.k)), sample.n_rows]
+    importance = estimate_importance(sample, plan.metric, plan.k, sample.n_rows, None, seed)
+    return _work_on_samples(sample, work, plan, importance, sizes, seed)
 
 
 def estimate_importance(

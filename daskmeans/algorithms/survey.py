@@ -162,10 +162,11 @@ class SurveyPlan:
     seed: Seed
     logged: tuple[int, ...]  # features whose moments are those of their logs
     profile_share: float
+    brings_many_rows: bool
 
 
 def survey(blocks: Blocks, plan: SurveyPlan, columns: Names) -> Survey:
-    facts = blocks.reduce(_survey_block, plan)
+    facts = (blocks.reduce_here if plan.brings_many_rows else blocks.reduce)(_survey_block, plan)
     facts.flaws.check(columns)
     if 0 < facts.moments.reach < 1 / LARGEST_VALUE:
         raise InputError(

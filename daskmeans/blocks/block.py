@@ -162,6 +162,10 @@ class Blocks(ABC):
     def reduce(self, function: Callable[..., T], *shared: Any) -> T:
         """The sum of `function(block, *shared)` over all blocks, added in row order."""
 
+    def reduce_here(self, function: Callable[..., T], *shared: Any) -> T:
+        """As `reduce`, for results that grow as they are added: no worker holds their sum."""
+        return self.reduce(function, *shared)
+
     @abstractmethod
     def map(self, function: Callable[..., Block], *shared: Any) -> Blocks:
         """Apply `function` to each block. `self` must not be used afterwards.
@@ -200,7 +204,7 @@ class Blocks(ABC):
 
     def collect(self) -> Block:
         """All the rows as one block here. For small samples."""
-        return join_blocks(self.reduce(_alone))
+        return join_blocks(self.reduce_here(_alone))
 
 
 def _alone(block: Block) -> tuple[Block, ...]:

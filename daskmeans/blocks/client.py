@@ -102,6 +102,10 @@ def _describe_workers(dask_scheduler: Any) -> list[dict[str, Any]]:
     return list(dask_scheduler.identity(n_workers=-1)["workers"].values())
 
 
+def count_threads(client: Client) -> int:
+    return max(1, sum(ask(client, cluster_timeout(), client.nthreads).values()))
+
+
 def cluster_timeout() -> float:
     timeout = dask.config.get(TIMEOUT_SETTING, _DEFAULT_TIMEOUT)
     return math.inf if timeout in (math.inf, "inf") else parse_timedelta(timeout)
@@ -183,7 +187,7 @@ def stream(function: Callable[..., T], items: Sequence[Any], *shared: Any) -> It
         return stream_here(local_threads(), function, items, *shared)
     common = client.submit(_Opaque, _Opaque(shared), pure=False)  # sent once, and recomputable
     futures = (client.submit(_apply, function, _Opaque(item), common, pure=False) for item in items)
-    window = 3 * max(1, sum(ask(client, cluster_timeout(), client.nthreads).values()))
+    window = 3 * count_threads(client)
     # Not `cancel`, which would wait for a scheduler that may be frozen.
     return in_order(
         futures, window, lambda one: gather(client, [one])[0], lambda one: one.release()

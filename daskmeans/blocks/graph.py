@@ -17,22 +17,26 @@ import dask
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
+from daskmeans.blocks import runs
 from daskmeans.blocks.block import PACKED_BYTES, Block, Blocks, Packed, join_blocks, runs_of
 from daskmeans.blocks.client import (
     ask,
     checked_workers,
     cluster_timeout,
+    count_threads,
     current_client,
     fits_in_memory,
     gather,
     workers_of,
 )
 from daskmeans.blocks.local import LocalBlocks
+from daskmeans.blocks.runs import Run
 from daskmeans.blocks.threads import current_scheduler, local_scheduler, local_threads
 from daskmeans.errors import RunError
 
 T = TypeVar("T")
 Graph = dict[Any, Any]
+Annotations = dict[str, defaultdict]  # such as "retries": a value for each key of a graph
 Node = Any  # a Task or a TaskRef. Nested in another task, it runs as part of that task.
 
 _EMBEDDED_BYTES = 2**17  # larger shared arguments go to each worker once, not with each task
@@ -44,7 +48,8 @@ _SHARED = "shared"  # names the key of such larger arguments
 class Runner:
     """Computes graphs for one fit, and holds what the fit keeps on the cluster."""
 
-    def __init__(self, *, here: bool = False) -> None:
+    def __init__(self, *, here: bool = False, annotations: Annotations | None = None) -> None:
+        self._annotations = annotations or {}
         self.client = None if here else current_client()
         self.threads = local_threads()
         self._get = local_scheduler() if here else current_scheduler()
@@ -54,7 +59,7 @@ class Runner:
 
     def compute(self, graph: Graph, nodes: Sequence[Node], name: str) -> list[Any]:
         if self.client is None:
-            return list(self._get(*_with_keys(graph, nodes, name)))
+            return list(self._get(*_with_keys(graph, nodes, name), num_workers=self.threads))
         futures = self.persist(graph, nodes, name)
         try:
             return gather(self.client, futures)
@@ -66,7 +71,9 @@ class Runner:
         """Futures, which unlike scattered data are computed again when their worker dies."""
         assert self.client is not None
         graph, keys = _with_keys(graph, nodes, name)
-        with self._beside_their_blocks(graph):
+        wishes: Any = {name: values.__getitem__ for name, values in self._annotations.items()}
+        annotated = any(not graph.keys().isdisjoint(each) for each in self._annotations.values())
+        with dask.annotate(**wishes) if annotated else self._beside_their_blocks(graph):
             futures = self.client.get(graph, keys, sync=False)
         self._futures.update(futures)
         return futures
@@ -92,6 +99,9 @@ class Runner:
         homes = ask(self.client, cluster_timeout(), self.client.who_has, list(block_of.values()))
         places = defaultdict(list, {key: list(homes[b.key]) for key, b in block_of.items()})
         return dask.annotate(workers=places.__getitem__, allow_other_workers=True)
+
+    def count_threads(self) -> int:
+        return self.threads if self.client is None else count_threads(self.client)
 
     def release(self) -> None:
         """Free the cluster's memory even if a traceback still refers to the blocks."""
@@ -125,23 +135,28 @@ class GraphBlocks(Blocks):
         return not self.futures
 
     def persisted(self, name: str = "blocks") -> Blocks:
+        nodes = [Task(None, _join, node) for node in self.nodes]
         if self.runner.client is None:
-            return LocalBlocks(
-                self.runner.compute(self.graph, self.nodes, name), self.runner.threads
-            )
-        futures = self.runner.persist(self.graph, self.nodes, name)
-        nodes = [TaskRef(future.key) for future in futures]
+            return LocalBlocks(self.runner.compute(self.graph, nodes, name), self.runner.threads)
+        futures = self.runner.persist(self.graph, nodes, name)
+        held = [TaskRef(future.key) for future in futures]
         sizes = self.n_rows, self.n_features, self.nbytes
-        return GraphBlocks(self.runner, {}, nodes, *sizes, futures, self.pinned)
+        return GraphBlocks(self.runner, {}, held, *sizes, futures, self.pinned)
 
     def reduce(self, function: Callable[..., T], *shared: Any) -> T:
+        return self._reduce(function, shared, here=False)
+
+    def reduce_here(self, function: Callable[..., T], *shared: Any) -> T:
+        return self._reduce(function, shared, here=True)
+
+    def _reduce(self, function: Callable[..., T], shared: tuple, *, here: bool) -> T:
         if self.pinned:
-            return self._add_up(function, shared, function.__name__)
-        first = self._add_up(_with_checksum, (function, *shared), function.__name__)
+            return self._add_up(runs.total, function, shared, here)
+        first = self._add_up(_with_checksums, function, shared, here)
         # A graph may give other rows each time that it runs: a shuffle, a store written to since.
         self.nodes = [
-            Task(None, _unchanged, node, checksum)
-            for node, checksum in zip(self.nodes, first.checksums, strict=True)
+            Task(None, _unchanged, node, DataNode(None, checksums))
+            for node, checksums in zip(self.nodes, first.checksums, strict=True)
         ]
         self.pinned = True
         return first.result
@@ -194,11 +209,13 @@ class GraphBlocks(Blocks):
     def _mapped(self, function: Callable[..., Block], shared: tuple) -> GraphBlocks:
         if not self.pinned:
             self.reduce(_measure)
-        graph, nodes, _ = self._applied(function, shared)
+        graph, nodes, _ = self._applied(runs.mapped, function, shared)
         sizes = self.n_rows, self.n_features, self.nbytes
         return GraphBlocks(self.runner, graph, nodes, *sizes, pinned=True)
 
-    def _applied(self, function: Callable, shared: tuple) -> tuple[Graph, list[Node], int]:
+    def _applied(
+        self, apply: Callable, function: Callable, shared: tuple
+    ) -> tuple[Graph, list[Node], int]:
         buffers: list[pickle.PickleBuffer] = []
         size = 0
         if self.runner.client is not None:
@@ -211,10 +228,12 @@ class GraphBlocks(Blocks):
         if size > _EMBEDDED_BYTES:
             key = f"{_SHARED}-{uuid.uuid4().hex}"
             graph[key], arguments = DataNode(key, shared), TaskRef(key)
-        return graph, [Task(None, _apply, function, node, arguments) for node in self.nodes], size
+        return graph, [Task(None, apply, function, node, arguments) for node in self.nodes], size
 
-    def _add_up(self, function: Callable, shared: tuple, name: str) -> Any:
-        graph, nodes, size = self._applied(function, shared)
+    def _add_up(self, apply: Callable, function: Callable, shared: tuple, here: bool) -> Any:
+        (graph, nodes, size), name = self._applied(apply, function, shared), function.__name__
+        if here:
+            return _add(*self.runner.compute(graph, nodes, name))
         fan_in = min(max(_COMBINED_BYTES // size, 2), _MOST_FAN_IN) if size else 2
         while len(nodes) > 1:
             graph, keys = _with_keys(graph, nodes, name)
@@ -223,20 +242,17 @@ class GraphBlocks(Blocks):
         return self.runner.compute(graph, nodes, name)[0]
 
 
-def _apply(function: Callable[..., T], block: Block, shared: tuple) -> T:
-    return function(block, *shared)
-
-
 def _add(*parts: T) -> T:
     return reduce(operator.add, parts)
 
 
-def _run_beside_rows(function: Callable[..., T], args: tuple, threads: int, *blocks: Block) -> T:
-    return function(LocalBlocks.gather(list(blocks), threads), *args)
+def _run_beside_rows(function: Callable[..., T], args: tuple, threads: int, *parts: Run) -> T:
+    blocks = [block for run in parts for block in runs.blocks_in(run)]
+    return function(LocalBlocks.gather(blocks, threads), *args)
 
 
-def _join(*blocks: Block) -> Block:
-    return join_blocks(blocks)
+def _join(*parts: Run) -> Block:
+    return join_blocks([block for run in parts for block in runs.blocks_in(run)])
 
 
 def _measure(block: Block) -> np.ndarray:
@@ -246,20 +262,32 @@ def _measure(block: Block) -> np.ndarray:
 @dataclass(frozen=True)
 class _FirstPass:
     result: Any
-    checksums: tuple[int | None, ...]
+    checksums: tuple[tuple[int | None, ...], ...]  # of each block of each run
 
     def __add__(self, other: _FirstPass) -> _FirstPass:
         return _FirstPass(self.result + other.result, self.checksums + other.checksums)
 
 
-def _with_checksum(block: Block, function: Callable, *shared: Any) -> _FirstPass:
-    return _FirstPass(function(block, *shared), (block.checksum,))
+def _with_checksums(function: Callable, run: Run, shared: tuple) -> _FirstPass:
+    checksums = []
+
+    def noting(block: Block) -> Any:
+        checksums.append(block.checksum)
+        return function(block, *shared)
+
+    result = runs.total(noting, run, ())
+    return _FirstPass(result, (tuple(checksums),))
 
 
-def _unchanged(block: Block, checksum: int | None) -> Block:
-    if block.checksum != checksum:
-        raise changed_input(block.start, len(block))
-    return block
+def _unchanged(run: Run, checksums: tuple[int | None, ...]) -> Run:
+    expected = iter(checksums)
+
+    def checked(block: Block) -> Block:
+        if block.checksum != next(expected):
+            raise changed_input(block.start, len(block))
+        return block
+
+    return runs.mapped(checked, run, ())
 
 
 def changed_input(start: int, n_rows: int) -> RunError:

@@ -13,8 +13,9 @@ from dask.task_spec import DataNode, Task
 
 from daskmeans.blocks.block import MEMO_BYTES_PER_ROW, Block, Blocks, block_bytes, recut
 from daskmeans.blocks.client import fits_in_memory, room_in_memory
-from daskmeans.blocks.graph import Graph, GraphBlocks, Node, Runner, changed_input
+from daskmeans.blocks.graph import Annotations, Graph, GraphBlocks, Node, Runner, changed_input
 from daskmeans.blocks.local import LocalBlocks
+from daskmeans.blocks.runs import as_runs
 from daskmeans.blocks.threads import stream_here
 from daskmeans.errors import NoRowsError
 from daskmeans.kernels.hashing import checksum
@@ -42,6 +43,10 @@ class Chunks:
     persisted: bool = False  # the rows are in memory already, in the form that kernels take
     here: bool = False  # the rows are in this process, and stay here
     streams: bool = False  # unless the user asks to persist them
+    annotations: Annotations | None = None  # that the user gave the graph
+
+    def runner(self) -> Runner:
+        return Runner(here=self.here, annotations=self.annotations)
 
 
 @contextmanager
@@ -52,7 +57,7 @@ def open_blocks(
 
     `rewritten` is the size, relative to the input, of the rows that a `map` is going to make.
     """
-    runner = Runner(here=chunks.here)
+    runner = chunks.runner()
     try:
         yield _load(runner, chunks, persist, least_rows, rewritten)
     finally:
@@ -98,9 +103,29 @@ def _load(
         streamed = GraphBlocks(
             runner, chunks.graph, nodes, n_rows, chunks.n_features, int(chunks.nbytes)
         )
-        return streamed.persisted() if persist else streamed
+        if persist:
+            return streamed.persisted()
+        return replace(streamed, nodes=as_runs(nodes, runner.count_threads()))
     pieces = [piece for block in blocks for piece in recut([block], int(target))]
     return LocalBlocks(pieces, runner.threads)
+
+
+def rows_at(chunks: Chunks, numbers: np.ndarray) -> Rows:
+    """The rows with these numbers. Only the chunks that hold them are read."""
+    runner = chunks.runner()
+    lengths = chunks.lengths or _counted(runner, chunks, keep=False).lengths
+    starts = np.cumsum([0, *(lengths or ())])
+    homes = np.searchsorted(starts, numbers, side="right") - 1
+    tasks = [
+        Task(None, _rows_of, chunks.nodes[home], numbers[homes == home] - starts[home])
+        for home in np.unique(homes).tolist()
+    ]
+    rows = stack_rows(runner.compute(chunks.graph, tasks, "rows"))
+    return rows[np.argsort(np.argsort(homes, kind="stable"))]
+
+
+def _rows_of(chunk: Chunk, positions: np.ndarray) -> Rows:
+    return chunk.rows[positions]
 
 
 def no_rows(n_features: int) -> NoRowsError:

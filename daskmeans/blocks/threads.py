@@ -18,6 +18,7 @@ from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
 T = TypeVar("T")
+_REQUESTS_AT_ONCE = 32
 
 
 def current_scheduler() -> Callable:
@@ -35,7 +36,11 @@ def local_scheduler() -> Callable:
 def local_threads() -> int:
     if current_scheduler() is dask.local.get_sync:
         return 1
-    return dask.config.get("num_workers", None) or CPU_COUNT
+    # joblib shares out the cores by this variable. Dask sets it too, with the other, but means it
+    # for the workers that it starts.
+    limit = "" if "MALLOC_TRIM_THRESHOLD_" in os.environ else os.environ.get("OMP_NUM_THREADS", "")
+    most = int(limit) if limit.isdecimal() else 0
+    return dask.config.get("num_workers", None) or min(most or CPU_COUNT, CPU_COUNT)
 
 
 @lru_cache(maxsize=1)
@@ -60,6 +65,13 @@ def in_slices(threads: int, function: Callable[[slice], T], length: int) -> list
     step = max(-(-length // (8 * threads if threads > 1 else 1)), 1)
     slices = [slice(first, min(first + step, length)) for first in range(0, length, step)]
     return list(stream_here(threads, function, slices))
+
+
+def overlapped(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """As `stream_here`, for work that mostly waits for a remote store."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        futures = (pool.submit(function, item) for item in items)
+        yield from in_order(futures, 2 * _REQUESTS_AT_ONCE, Future.result, Future.cancel)
 
 
 def in_order(futures: Iterator[Any], window: int, wait: Callable, drop: Callable) -> Iterator[Any]:

@@ -78,7 +78,7 @@ def command(
     return register
 
 
-_LABELS = "Where to write each row's cluster: .parquet, .csv or .zarr."
+_LABELS = "Where to write each row's cluster: .parquet, .csv, .zarr, or a folder/ of Parquet."
 _REPORT = flag("--report", "Where to write a page that explains the clusters.", metavar="FILE.html")
 
 
@@ -89,6 +89,7 @@ _REPORT = flag("--report", "Where to write a page that explains the clusters.", 
         flag("--labels", _LABELS, metavar="PATH"),
         groups.OUTLIER_SCORE,
         groups.NEAREST,
+        groups.BY_CLUSTER,
         _REPORT,
         groups.EXAMPLES,
     ],
@@ -142,6 +143,7 @@ def fit(flags: Flags, progress: Progress) -> dict[str, Any]:
         flag("--labels", _LABELS, metavar="PATH", required=True),
         groups.OUTLIER_SCORE,
         groups.NEAREST,
+        groups.BY_CLUSTER,
         _REPORT,
         groups.EXAMPLES,
         groups.switch("allow-empty", "For an input with no rows, write empty labels."),

@@ -116,6 +116,7 @@ OUTLIER_SCORE = switch("outlier-score", "Add each row's outlier score to the lab
 NEAREST = flag(
     "--nearest", "Add each row's next nearest clusters, up to the Nth.", _COUNT, metavar="N"
 )
+BY_CLUSTER = switch("by-cluster", "In a labels folder, a folder for each cluster, by distance.")
 EXAMPLES = flag("--examples", "Show this many typical rows of each cluster.", _COUNT, metavar="N")
 JSON = switch("json", "Print the summary as one JSON object.")
 STORAGE = flag("--storage-options", "Options for fsspec, for files given by URL.", JsonObject())

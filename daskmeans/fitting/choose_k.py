@@ -78,7 +78,9 @@ def choose(
             Sweep(tried.tolist(), criterion, settings.n_restarts),
             sample_sizes(blocks, n_usable, plan.k)[:1],
         )
-        found = on_samples(blocks, plan, n_usable, dataset.uniform, sizes, sweep, dataset.seed)
+        found = on_samples(
+            blocks, plan, n_usable, dataset.pilot_sample(plan.k), sizes, sweep, dataset.seed
+        )
         watcher.stage("measuring")
         costs = costs_of(blocks, [(each.metric, each.start.points) for each in found])
         shown = np.isin(tried, asked)

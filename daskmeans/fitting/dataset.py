@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from daskmeans.algorithms import profile
-from daskmeans.algorithms.coreset import pilot_size
+from daskmeans.algorithms.coreset import largest_sample_size, pilot_size
 from daskmeans.algorithms.many.search import LEAST_CLUSTERS
 from daskmeans.algorithms.preparation import Preparation, prepare
 from daskmeans.algorithms.randomness import Seed
-from daskmeans.algorithms.survey import Survey, SurveyPlan, survey
+from daskmeans.algorithms.survey import Survey, SurveyPlan, draw_uniformly, survey
 from daskmeans.blocks.block import Block, Blocks
 from daskmeans.blocks.loading import Chunks, open_blocks
 from daskmeans.errors import InputError
@@ -43,7 +43,16 @@ class Dataset:
     facts: Survey
     preparation: Preparation
     uniform: Block | None  # the survey's sample, prepared
+    is_sampled_at_once: bool  # that sample is large enough to search on, which saves a read
     seed: Seed
+
+    def pilot_sample(self, k: int) -> Block | None:
+        """A uniform sample of the size that an estimate of the rows' importance needs."""
+        if not self.is_sampled_at_once or self.uniform is None:
+            return self.uniform
+        return draw_uniformly(
+            self.uniform, pilot_size(k) / max(len(self.uniform), 1), self.seed / "pilot"
+        )
 
     @property
     def mean_variance(self) -> float:
@@ -81,7 +90,7 @@ def open_dataset(
     scaled = settings.standardize or inherits_scale or bool(logged) or feature_weights is not None
     widening = 8 / source.dtype.itemsize  # in float32, scaled rows would lose their labels
     rewritten = widening if scaled or unit else float(settings.missing != "raise")
-    chunks = source.chunks(weights)
+    chunks = source.chunks_to_fit(weights)
     with (
         source.naming_rows(),
         open_blocks(
@@ -90,6 +99,9 @@ def open_dataset(
     ):
         n_rows, n_bytes, share = blocks.n_rows, blocks.nbytes, pilot_size(k) / blocks.n_rows
         share = share if draw_sample and share < 0.1 and k < LEAST_CLUSTERS else 0.0
+        if is_sampled_at_once := bool(share) and n_bytes > LARGE_INPUT_BYTES:
+            row_bytes = n_bytes / n_rows * max(rewritten, 1)
+            share = largest_sample_size(row_bytes, k) / n_rows
         plan = SurveyPlan(
             settings.missing,
             unit and not scaled,
@@ -98,6 +110,7 @@ def open_dataset(
             seed / "survey",
             logged,
             0.0 if continues else profile.sample_share(n_rows, source.n_features),
+            is_sampled_at_once,
         )
         names = source.columns or source.schema.positions
         facts = survey(blocks, plan, names)
@@ -133,7 +146,19 @@ def open_dataset(
             if not continues:
                 facts.check_usable(replace(plan, drop_zero_rows=True), names)
         uniform = prepare(facts.sample, preparation) if facts.drawn else None
-        yield Dataset(source, chunks, blocks, n_rows, n_bytes, facts, preparation, uniform, seed)
+        facts = replace(facts, drawn=())  # or the sample would be held twice
+        yield Dataset(
+            source,
+            chunks,
+            blocks,
+            n_rows,
+            n_bytes,
+            facts,
+            preparation,
+            uniform,
+            is_sampled_at_once,
+            seed,
+        )
 
 
 def split_weights(source: Source, weights: Any) -> tuple[Any, np.ndarray | None]:

@@ -17,7 +17,6 @@ from daskmeans.algorithms import profile
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.survey import PROFILE_SEED, draw_for_profile
 from daskmeans.blocks.block import Block
-from daskmeans.blocks.graph import Runner
 from daskmeans.blocks.loading import Chunk, no_rows
 from daskmeans.errors import InputError
 from daskmeans.fitting.dataset import split_weights
@@ -197,7 +196,7 @@ def inspect(
     ]
     graph = {**chunks.graph, key: DataNode(key, request)}
     with source.naming_rows():
-        found = Runner(here=chunks.here).compute(graph, tasks, "inspect")
+        found = chunks.runner().compute(graph, tasks, "inspect")
     if chunks.lengths is None:
         found = _numbered_through(found)
     return reduce(operator.add, (each for each, _, _ in found))

@@ -13,7 +13,7 @@ from daskmeans.algorithms.preparation import column_statistics, prepare
 from daskmeans.algorithms.profile import Profile
 from daskmeans.algorithms.survey import column_name
 from daskmeans.blocks.block import Block, Blocks
-from daskmeans.blocks.loading import open_blocks
+from daskmeans.blocks.loading import rows_at
 from daskmeans.fitting.dataset import Dataset
 from daskmeans.fitting.observing import Observer
 from daskmeans.fitting.plans import given_points
@@ -163,14 +163,9 @@ def centers_in_input_units(
     if numbers is None or not data.preparation.changes_values:
         return data.preparation.unscale_centers(points)
     # Undoing the scaling would give nearly the rows, and a medoid is the row itself.
-    with open_blocks(data.chunks, persist=False) as blocks:
-        found = blocks.sample(_with_numbers, numbers).collect()
+    found = Block(rows_at(data.chunks, numbers))
     found = prepare(found, replace(data.preparation, shift=None, scale=None, unit=False, logged=()))
-    return as_points(found.rows)[np.searchsorted(found.row_numbers(), numbers)]
-
-
-def _with_numbers(block: Block, numbers: np.ndarray) -> Block:
-    return block.take(np.flatnonzero(np.isin(block.row_numbers(), numbers)))
+    return as_points(found.rows)
 
 
 def known_labels(data: Dataset, descent: Descent, model: Model) -> np.ndarray | None:

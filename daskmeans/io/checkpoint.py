@@ -92,7 +92,9 @@ def _entries(
     fs, inner = locate(folder, storage_options)
     if not fs.exists(inner):
         return []
-    return sorted(PurePosixPath(path).name for path in fs.ls(inner, detail=False))
+    # A folder that was made in a store's console lists itself.
+    paths = {path.rstrip("/") for path in fs.ls(inner, detail=False)} - {inner.rstrip("/")}
+    return sorted(PurePosixPath(path).name for path in paths)
 
 
 def _is_partial(entry: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -14,11 +13,11 @@ from typing import IO, Any
 import numpy as np
 from fsspec import AbstractFileSystem
 
+from daskmeans.blocks.threads import overlapped
 from daskmeans.errors import InputError, RunError
 from daskmeans.io.locations import is_local, locate, redact, reported_as
 
 ABSENT, EMPTY = 0, 1  # the stamps of a file that is not there, and of one that has no bytes
-_REQUESTS_AT_ONCE = 32
 # What file systems call a file's last change. A local "created" moves on chmod, so it is last.
 _VERSION_KEYS = ("mtime", "ETag", "etag", "generation", "last_modified", "Last-Modified", "created")
 
@@ -31,6 +30,7 @@ class File:
     path: str = field(repr=False)  # absolute, because a worker has a working folder of its own
     name: str  # for messages; never holds credentials
     stamp: int | None = None  # if it is set, every read is checked against it
+    size: int | None = None  # in bytes, if the listing gave it
 
     @classmethod
     def at(
@@ -58,8 +58,7 @@ class File:
         with reading(self.name):
             if self.is_local or len(keys) == 1:
                 return np.array([*map(self._stamp_now, keys)], np.uint32)
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                return np.array([*pool.map(self._stamp_now, keys)], np.uint32)
+            return np.array([*overlapped(self._stamp_now, keys)], np.uint32)
 
     @contextmanager
     def unchanged(self, keys: Sequence[str], stamps: Any) -> Iterator[None]:

@@ -52,7 +52,7 @@ def _logs_above(place: File, folder: str, paths: Sequence[str]) -> list[str]:
     if not place.fs.isdir(place.path):
         folders |= {re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", path, count=1) for path in paths}
     logs = []
-    for each in filter(None, folders):
+    for each in folders - {"", "http:/", "https:/"}:  # above a server's root is another host
         with suppress(OSError):  # a bucket may forbid looking above the input
             names = ("_delta_log", ".hoodie")
             logs += [f"{each}/{name}/" for name in names if place.fs.exists(f"{each}/{name}")]

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from glob import has_magic
+from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -97,10 +98,10 @@ def find_files(paths: Sequence[str], storage_options: Mapping[str, Any]) -> list
 
 def _files_at(place: File, storage_options: Mapping[str, Any]) -> list[Listed]:
     fs, path = place.fs, place.path
-    if fs.exists(path):  # "data [1].csv" is a name before it is a pattern
-        root, matches = path, {path: fs.info(path)}
+    if info := _info(place):  # "data [1].csv" is a name before it is a pattern
+        root, matches = path, {path: info}
         if matches[path]["type"] != "directory":
-            file = replace(place, stamp=stamp_of(matches[path]))
+            file = replace(place, stamp=stamp_of(matches[path]), size=matches[path]["size"])
             return [Listed(file, _format(file, _OTHERS) or "text", {})]
     elif has_magic(path):
         root, matches = re.split(r"[*?[]", path)[0].rpartition("/")[0], fs.glob(path, detail=True)
@@ -120,7 +121,7 @@ def _files_at(place: File, storage_options: Mapping[str, Any]) -> list[Listed]:
         # What a glob names is meant as data; a folder may also hold a README.
         if each not in matches and _NOTES.search(each):
             continue
-        file = File(fs, each, redact(each), stamp_of(found[each]))
+        file = File(fs, each, redact(each), stamp_of(found[each]), found[each]["size"])
         if each in matches:
             file_format = _format(file, _OTHERS) or "text"
         elif not (file_format := _format(file, _OTHER_TABLES) or ""):
@@ -139,6 +140,23 @@ def _files_at(place: File, storage_options: Mapping[str, Any]) -> list[Listed]:
         message = f"skipped {len(skipped):,} of the files, which are damaged or of another format"
         warnings.warn(f"{message}: {names}", stacklevel=2)
     return tables or files
+
+
+def _info(place: File) -> Mapping[str, Any] | None:
+    """None if nothing is there. Over HTTP, fsspec reports every failure as a missing file."""
+    try:
+        return place.fs.info(place.path)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        status = getattr(error.__cause__, "status", 404)
+        if has_magic(place.path.partition("?")[0]) or status in (404, 410):
+            return None
+        raise InputError(
+            f"cannot read {place.name} ({HTTPStatus(status).phrase.lower()})"
+        ) from None
+    except PermissionError:
+        if has_magic(place.path):  # a bucket may forbid asking for keys that it lacks
+            return None
+        raise
 
 
 def _below(
@@ -181,7 +199,7 @@ def _format(file: File, refused: Mapping[str, tuple[str, str]]) -> str | None:
     if suffix in refused:
         raise InputError("{} is {}, which is not read; {}".format(file.name, *refused[suffix]))
     # Hive and Athena write Parquet without an extension.
-    return "Parquet" if file.fs.cat_file(file.path, 0, 4) == b"PAR1" else None
+    return "Parquet" if file.fs.cat_file(file.path, start=0, end=4)[:4] == b"PAR1" else None
 
 
 def _in_counting_order(path: str) -> list[str]:

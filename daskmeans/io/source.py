@@ -81,6 +81,10 @@ class Source(ABC):
         """The rows for a fit. `weights` has a value for each."""
         return self._chunks(self.grid.for_rows(weights) if self.grid else weights)
 
+    def chunks_to_fit(self, weights: Any = None) -> Chunks:
+        """As `chunks`, but they may lack the index."""
+        return self.chunks(weights)
+
     def map_rows(self, function: RowFunction, dtype: Any, names: ResultNames) -> Any:
         """The function's result for each row, in the input's own kind of container."""
         values = self._map_rows(function, dtype, names)

@@ -15,8 +15,6 @@ import psutil
 import pytest
 from distributed import Client
 
-pytestmark = pytest.mark.long
-
 LOOPBACK = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
 ENDLESS = "daskmeans fit x.npy -k 200 --n-init 1000 --scratch . --model m.npz --labels l.csv"
 
@@ -63,6 +61,7 @@ def scheduler(tmp_path_factory):
             yield process, address
 
 
+@pytest.mark.long
 def test_workers_give_the_labels_that_threads_give(run, shops):
     run("fit shops.csv -k 7 --keep code --labels threads.parquet")
     run("fit shops.csv -k 7 --keep code --labels workers.parquet --workers 2 --memory-limit 1GB")
@@ -70,11 +69,18 @@ def test_workers_give_the_labels_that_threads_give(run, shops):
     pd.testing.assert_frame_equal(threads, workers)
 
 
-@pytest.mark.parametrize("where", ["", "--workers 2"])
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("sent", "where"),
+    [
+        (signal.SIGINT, ""),
+        (signal.SIGTERM, "--workers 2"),
+        pytest.param(signal.SIGINT, "--workers 2", marks=pytest.mark.long),
+        pytest.param(signal.SIGTERM, "", marks=pytest.mark.long),
+    ],
+)
 def test_a_signal_leaves_no_files_or_processes(rows, tmp_path, sent, where):
     with started(f"{ENDLESS} {where}") as job:
-        wait_for_stage(job, "seeding")
+        wait_for_stage(job, "searching")
         time.sleep(1)
         children = job.children(recursive=True)
         # A terminal sends Ctrl-C to the whole group, a supervisor SIGTERM to the job alone.
@@ -87,6 +93,7 @@ def test_a_signal_leaves_no_files_or_processes(rows, tmp_path, sent, where):
     assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
 
 
+@pytest.mark.long
 def test_a_stopped_job_leaves_no_tasks(rows, scheduler):
     _, address = scheduler
     with started(f"{ENDLESS} --scheduler {address}") as job, Client(address) as client:
@@ -94,7 +101,7 @@ def test_a_stopped_job_leaves_no_tasks(rows, scheduler):
         def n_tasks():
             return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
-        wait_for_stage(job, "seeding")
+        wait_for_stage(job, "searching")
         wait_until(n_tasks)
         job.terminate()
         assert job.wait(60) == 143
@@ -117,6 +124,7 @@ def test_a_fit_that_lost_its_scheduler_resumes_to_the_same_labels(run, rows, sch
     pd.testing.assert_frame_equal(pd.read_csv("l.csv"), pd.read_csv("undisturbed.csv"))
 
 
+@pytest.mark.long
 def test_an_object_store_holds_input_and_outputs_but_no_credentials(run, shops, monkeypatch):
     import s3fs
     from moto.server import ThreadedMotoServer

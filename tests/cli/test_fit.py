@@ -130,7 +130,7 @@ def test_sparse_rows_are_summarised_by_their_top_features(summary, metric):
     rows[:20, [4, 9]], rows[20:, [33, 2]] = (3, 1), (2, 1)
     sparse.save_npz("x.npz", sparse.csr_array(rows))
     fitted = summary(f"fit x.npz -k 2 --metric {metric} --model m.npz --report r.html")
-    assert "top features" in Path("r.html").read_text(encoding="utf-8")
+    assert "high feature 4" in Path("r.html").read_text(encoding="utf-8")
     tops = fitted["top_features"]
     assert [top[:2] for top in tops] == [["4", "9"], ["33", "2"]]
     assert summary("inspect m.npz")["top_features"] == tops
@@ -195,8 +195,8 @@ def test_the_report_is_one_page_that_fetches_nothing(run, shops):
     run(f"{FIT} --algorithm bisecting --report r.html")
     page = Path("r.html").read_text(encoding="utf-8")
     charts = re.findall(r'alt="Chart: (\w+)" src="data:', page)
-    assert charts == ["Sizes", "Profiles", "Scatter", "Splits", "Convergence"]
-    assert "<td>100</td><td>50.0%</td>" in page
+    assert charts == ["Profiles", "Scatter", "Splits", "Convergence"]
+    assert "<span>Cluster 0</span><span>50.0%</span>" in page
     assert "&lt;b&gt;$\\x$" in page
     assert not re.search("<b>|<script|href=|https?:", page)
 

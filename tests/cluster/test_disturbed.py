@@ -24,6 +24,7 @@ TASK_OF_STAGE = {
     "labels": "_apply",
 }
 MODES = ["--persist", "--no-persist", "--persist --standardize"]
+OUTPUTS = dict(zip(MODES, ["l.parquet", "labels/", "labels/"], strict=True))
 
 
 def saboteur(fault, task, nth, spare):
@@ -71,7 +72,7 @@ class Trials:
         # In one mode the centres travel as large ones do, and tasks are tied to their blocks.
         self.monkeypatch.setattr(graph, "_EMBEDDED_BYTES", 0 if mode == "--persist" else 2**17)
         client.register_plugin(plugin, name="saboteur")
-        line = f"fit rows -k 6 --max-iter 4 --labels l.parquet --overwrite {mode}"
+        line = f"fit rows -k 6 --max-iter 4 --labels {OUTPUTS[mode]} --overwrite {mode}"
         result = CliRunner().invoke(main, f"{line} --scheduler {self.cluster.address}")
 
         def findings(dask_scheduler):
@@ -80,7 +81,7 @@ class Trials:
 
         found = client.run_on_scheduler(findings)
         assert result.exit_code == 0, result.output
-        return pd.read_parquet("l.parquet"), *found
+        return pd.read_parquet(OUTPUTS[mode]), *found
 
     def check(self, fault, stage, mode, when):
         """`when` is the share of the stage's tasks that go before the fault."""
@@ -129,6 +130,7 @@ def test_a_worker_is_killed_in_each_stage(trials):
 def test_workers_join_retire_and_spill(trials):
     trials.check("join", "survey", "--no-persist", 0.5)
     trials.check("retire", "summary", "--no-persist", 0.5)
+    trials.check("kill", "labels", "--no-persist", 0.5)
     trials.check("spill", "descent", "--no-persist", 0.5)
 
 

@@ -66,9 +66,9 @@ def costs(cluster, chunks_are_blocks, monkeypatch):
 @pytest.mark.parametrize("persist", [True, False])
 def test_a_pass_costs_in_step_with_the_blocks(costs, persist):
     few, many = costs(12, 9, persist), costs(48, 4, persist)
-    for n_blocks, passes in [(12, few), (48, many)]:
-        assert n_blocks < passes[:, TASKS].min() <= passes[:, TASKS].max() <= 1.1 * n_blocks
-        assert passes[:, HELD].max() <= 3.2 * n_blocks
+    for n_tasks, passes in [(12, few), (48 if persist else 16, many)]:
+        assert n_tasks < passes[:, TASKS].min() <= passes[:, TASKS].max() <= 1.1 * n_tasks
+        assert passes[:, HELD].max() <= 3.2 * n_tasks
     # The least of some passes, because heartbeats fall into others.
     assert 0 < few[4:, BYTES].min() <= 1.1 * few[:4, BYTES].min()
     assert many[:, BYTES].min() <= 4.2 * few[:, BYTES].min()
@@ -80,5 +80,5 @@ def test_a_pass_costs_in_step_with_the_blocks(costs, persist):
 def test_ten_thousand_blocks(costs, persist):
     few, many = costs(100, 3, persist), costs(10_000, 3, persist)
     print("\ntasks, tasks held, bytes, scheduler's and client's CPU seconds:", many.tolist())
-    assert 10_000 < many[0, TASKS] == many[1, TASKS] < 11_000
+    assert many[0, TASKS] == many[1, TASKS] < (11_000 if persist else 200)
     assert many[:, BYTES].max() <= 110 * few[:, BYTES].min()

@@ -10,8 +10,8 @@ import yaml
 
 from daskmeans.cli import main
 
-# Stands in for daskmeans: prints its arguments, makes the model, and always finds drift.
-RECORDER = '#!/bin/sh\necho "$@"\ntouch model.npz\n[ "$1" = fit ] || exit 3\n'
+# Stands in for daskmeans: prints its arguments, makes the model, and finds a little drift.
+RECORDER = '#!/bin/sh\necho "$@"\ntouch model.npz\ncase "$*" in *"drift 1.2"*) exit 3; esac\n'
 
 
 def nightly_commands(deploy, slurm, folder):
@@ -37,7 +37,7 @@ def test_every_command_line_parses(deploy, slurm, tmp_path):
         (tmp_path / "model.npz").unlink(missing_ok=True)
         nights = [subprocess.check_output(command, cwd=tmp_path, env=env) for _ in range(2)]
         calls = [line.split() for line in b"".join(nights).decode().splitlines()]
-        assert [call[0] for call in calls] == ["fit", "predict", "fit"]
+        assert [call[0] for call in calls] == ["fit", "predict", "predict", "fit"]
         lines += calls
     for name, *arguments in lines:
         # The folder of a deployment is not on this machine.

@@ -90,6 +90,13 @@ def test_files_of_every_format_version_open(version, tmp_path):
     assert resumed.labels_.tolist() == [0, 0, 0, 1, 1, 1, 1, 1]
 
 
+def test_a_stored_model_keeps_its_preparation_prices_and_names():
+    model = load_model(FIXTURES / "format-2/prepared.npz")
+    rows = STORED.assign(plan=[*"aaabbbbb"], x=STORED["x"] * 1.01)
+    assert model.predict(rows).tolist() == [1, 1, 1, 1, 0, 0, 0, 0]
+    assert (model.cluster_names_, model.model_.id) == (["a", "b"], "f6b9e0d9db336770")
+
+
 @pytest.mark.parametrize("kind", [KMeans, KMedoids, BisectingKMeans])
 def test_a_warm_start_keeps_ids_and_scaling(kind):
     rows = pd.DataFrame(oracle.blobs(6000, 6, 3)[0], columns=list("abc"))

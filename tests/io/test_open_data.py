@@ -33,7 +33,11 @@ def table(tmp_path, monkeypatch):
 
 
 def test_it_has_every_reading_option():
-    options = {field.name for field in fields(ReadOptions)} - {"schema", "as_given"}
+    options = {field.name for field in fields(ReadOptions)} - {
+        "schema",
+        "as_given",
+        "learns_levels",
+    }
     assert set(inspect.signature(open_data).parameters) == options | {"path", "model"}
 
 

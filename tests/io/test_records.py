@@ -18,7 +18,7 @@ def test_numpy_alone_opens_the_file_at_the_exact_path(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     with np.load(tmp_path / "model", allow_pickle=False) as archive:
         header = json.loads(archive["header"].item())
-    assert header == {**RECORD.header, "format_version": 1, "kind": "model"}
+    assert header == {**RECORD.header, "format_version": 2, "kind": "model"}
     record = read_record(tmp_path / "model", kind="model")
     assert record.header == RECORD.header
     np.testing.assert_array_equal(record.arrays["centers"], np.eye(2))
@@ -68,8 +68,8 @@ def test_unusable_files_are_refused(tmp_path):
         refused("damaged")
     np.savez(path, other=[1])
     refused("not a daskmeans model")
-    np.savez(path, header=json.dumps({"format_version": 2}))
-    refused("version 2, newer")
+    np.savez(path, header=json.dumps({"format_version": 3}))
+    refused("version 3, newer")
 
 
 def test_a_checkpoint_resumes_its_own_fit_only(tmp_path):

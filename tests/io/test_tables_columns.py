@@ -83,13 +83,10 @@ def test_categories_are_remembered_and_columns_found_by_name(read):
         "Plan": ["pro", "team"],
         "customer_id": [5, 5],
     }
+    record = json.loads(json.dumps(fitted.schema.to_record()))
+    source = read(tomorrow, schema=Schema.from_record(record, fitted.columns))
     with pytest.warns(UserWarning, match="not seen.*team"):
-        source = read(
-            tomorrow,
-            schema=Schema.from_record(
-                json.loads(json.dumps(fitted.schema.to_record())), fitted.columns
-            ),
-        )
+        source.parts[0].read().as_chunk()
     assert (source.columns, source.kept) == (fitted.columns, ("customer_id",))
     assert source.schema.fields == fitted.schema.fields
     assert_array_equal(source.parts[0].read().rows, [[0, 1, 3, 1], [0, 0, 4, 2]])

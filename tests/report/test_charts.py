@@ -34,7 +34,7 @@ def test_users_text_stays_text_on_the_page_and_in_its_charts():
     section = Section(names[0], names[0], draw, facts=[names[:1] * 2], header=names, rows=[names])
     page = render(Page(names[0], names[0], names, names, [], [section], []))
     assert "<script" not in page
-    assert page.count("&lt;script&gt;") == 9
+    assert page.count("&lt;script&gt;") == 12
     assert page == render(Page(names[0], names[0], names, names, [], [section], []))
 
     (picture,) = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +15,27 @@ import numpy as np
 from daskmeans.algorithms import profile
 from daskmeans.algorithms.survey import PROFILE_SEED
 from daskmeans.blocks.block import Block
-from daskmeans.blocks.client import stream
+from daskmeans.blocks.client import count_threads, current_client, stream
+from daskmeans.blocks.cluster import require_visible
+from daskmeans.blocks.runs import in_runs, read_ahead
+from daskmeans.blocks.threads import local_threads
 from daskmeans.cli.jobs.job import Job, Progress
 from daskmeans.errors import InputError, check_integer
 from daskmeans.fitting.inspection import Inspection, Request
 from daskmeans.fitting.label import Labeller, Labels
-from daskmeans.io.outputs import LabelBatch, Origin, Outputs, check_labels_path, write_labels
-from daskmeans.io.source import Part, PartsSource, warn_of_unseen
+from daskmeans.io.outputs import (
+    LabelBatch,
+    Origin,
+    Outputs,
+    check_labels_path,
+    is_folder,
+    write_labels,
+)
+from daskmeans.io.source import Batch, Part, PartsSource, warn_of_unseen
 from daskmeans.models.model import Model
 from daskmeans.report.fit_report import EXAMPLES_ON_A_CARD
+
+_PARTS_TO_REGROUP = 2  # in a file that the shuffle takes as one partition
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Wanted:
     outlier_score: bool = False
     examples: int = 0
     nearest: int = 1
+    by_cluster: bool = False
 
     def __post_init__(self) -> None:
         if self.outlier_score and self.labels is None:
@@ -39,6 +55,9 @@ class Wanted:
 
         if self.nearest > 1 and self.labels is None:
             raise InputError("nearest= adds columns to the labels, so it needs labels=")
+
+        if self.by_cluster and not is_folder(self.labels or ""):
+            raise InputError('by_cluster=True needs a folder, such as labels="labels/"')
 
     def check(self, source: PartsSource, k: int, *, named: bool) -> None:
         check_integer("nearest", self.nearest, 1, k)
@@ -84,46 +103,107 @@ def label(
     )
     if not for_drift:  # these are the training rows
         request = replace(request, labeller=Labeller.for_training_rows(model))
-    total: Any = None
-    unseen: dict[str, str] = {}
-
-    def batches() -> Iterator[LabelBatch]:
-        nonlocal total, unseen
-        parts = list(zip(source.parts, source.starts, strict=False))
-        results = stream(_label_part, parts, request, wanted)
-        for (batch, found, levels), part in zip(results, source.parts, strict=True):
-            total, unseen = found if total is None else total + found, levels | unseen
-            yield batch
-            progress.advance(part.n_rows)
-
+    parts = list(zip(source.parts, source.starts, strict=False))
+    total = _Found()
     progress.stage("labelling", source.n_rows)
-    # Closing cancels the parts still being read, before the scratch folder goes from under them.
-    with source.naming_rows(), closing(batches()) as labelled:  # type: ignore[type-var]
-        if wanted.labels is None:
-            for _ in labelled:
-                pass
-        else:
+
+    def batches(results: Iterator[tuple[Any, _Found]]) -> Iterator[LabelBatch]:
+        nonlocal total
+        # Closing cancels the parts still being read, before the scratch folder is removed.
+        with source.naming_rows(), closing(results):  # type: ignore[type-var]
+            for batch, found in results:
+                total += found
+                yield batch
+                progress.advance(found.n_rows)
+
+    if wanted.labels is not None and not is_folder(wanted.labels):
+        with closing(batches(stream(_label_part, parts, request, wanted))) as labelled:  # type: ignore[type-var]
             paths = outputs.staged(wanted.labels), wanted.labels
             write_labels(*paths, source, origin_of(model), labelled, job.storage_options)
-    warn_of_unseen(unseen)
-    return total
+    else:
+        client = current_client()
+        folder = (
+            _begin_folder(job, source, model, outputs, wanted.labels) if wanted.labels else None
+        )
+        most_parts = _PARTS_TO_REGROUP if wanted.by_cluster else len(parts)
+        runs = in_runs(parts, count_threads(client) if client else local_threads(), most_parts)
+        deque(batches(stream(_label_run, list(enumerate(runs)), request, wanted, folder)), 0)
+        if folder is not None:
+            progress.stage("regrouping" if wanted.by_cluster else "labelling")
+            usual = float(request.labeller.usual_distances.mean())
+            folder.finish(len(runs), by_cluster=wanted.by_cluster, usual_distance=usual)
+    warn_of_unseen(total.unseen)
+    assert total.inspection is not None
+    return total.inspection
+
+
+def _begin_folder(job: Job, source: PartsSource, model: Model, outputs: Outputs, path: str) -> Any:
+    from daskmeans.io.outputs.folder_labels import LabelsFolder
+
+    staged = outputs.staged(path)
+    folder = LabelsFolder.begin(staged, path, source.kept, origin_of(model), job.storage_options)
+    if (client := current_client()) and Path(staged).exists():
+        require_visible(client, staged, "write the labels to a shared disk, or to one file")
+    return folder
+
+
+@dataclass(frozen=True)
+class _Found:
+    n_rows: int = 0
+    inspection: Inspection | None = None
+    unseen: Mapping[str, str] = field(default_factory=dict)
+
+    def __add__(self, other: _Found) -> _Found:
+        both = self.inspection and other.inspection and self.inspection + other.inspection
+        return _Found(
+            self.n_rows + other.n_rows, both or other.inspection, {**other.unseen, **self.unseen}
+        )
+
+
+def _label_run(
+    item: tuple[int, Sequence[tuple[Part, int]]], request: Request, wanted: Wanted, folder: Any
+) -> tuple[None, _Found]:
+    """Label some parts in turn. Their labels go to one file of the folder, if there is one."""
+    number, parts = item
+    total = _Found()
+
+    def batches() -> Iterator[tuple[LabelBatch, int]]:
+        nonlocal total
+        read = read_ahead(
+            partial(_read, request=request, wanted=wanted), [part for part, _ in parts]
+        )
+        for batch, (_, start) in zip(read, parts, strict=True):
+            labels, found = _label_batch(batch, start, request, wanted)
+            total += found
+            yield labels, start
+
+    if folder is None:
+        deque(batches(), 0)
+    else:
+        folder.write_part(number, batches())
+    return None, total
 
 
 def _label_part(
     item: tuple[Part, int], request: Request, wanted: Wanted
-) -> tuple[LabelBatch, Inspection, dict[str, str]]:
-    (part, start), columns = item, wanted.columns
-    batch = part.read(with_kept=bool(columns or request.n_examples))
+) -> tuple[LabelBatch, _Found]:
+    return _label_batch(_read(item[0], request, wanted), item[1], request, wanted)
+
+
+def _read(part: Part, request: Request, wanted: Wanted) -> Batch:
+    return part.read(with_kept=bool(wanted.columns or request.n_examples))
+
+
+def _label_batch(
+    batch: Batch, start: int, request: Request, wanted: Wanted
+) -> tuple[LabelBatch, _Found]:
     block = Block(batch.rows, batch.weights, start)
     labels = request.labeller.label(block)
     found = Inspection.of(block, labels, request, batch.positions, PROFILE_SEED, batch.kept)
     values = labels._asdict() | _next_nearest(request.labeller, block, labels, wanted.nearest)
-    written = {name: values[name] for name in columns}
-    return (
-        LabelBatch(written, batch.kept if columns else None, batch.positions),
-        found,
-        dict(batch.unseen),
-    )
+    written = {name: values[name] for name in wanted.columns}
+    kept = batch.kept if written else None
+    return LabelBatch(written, kept, batch.positions), _Found(len(block), found, batch.unseen)
 
 
 def _next_nearest(labeller: Labeller, block: Block, labels: Labels, n: int) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
-from daskmeans.blocks.graph import Graph, Node
+from daskmeans.blocks.graph import Annotations, Graph, Node
 from daskmeans.blocks.loading import Chunk, Chunks
 from daskmeans.errors import InputError
 from daskmeans.io.arrays.values import (
@@ -29,6 +30,15 @@ from daskmeans.io.arrays.values import (
 from daskmeans.io.source import Part, PartsSource, ResultNames, RowFunction, Source
 from daskmeans.kernels.rows import Rows, is_sparse
 
+# Each with the type whose empty value asks for nothing.
+_ANNOTATIONS: dict[str, Any] = {
+    "retries": int,
+    "priority": int,
+    "workers": list,
+    "allow_other_workers": bool,
+    "resources": dict,
+}
+
 
 def _resolve(graph: Graph, key: Any) -> Any:
     while isinstance(graph.get(key), Alias) and graph[key].target != key:
@@ -36,14 +46,14 @@ def _resolve(graph: Graph, key: Any) -> Any:
     return key
 
 
-def node_of(graph: Graph, key: Any) -> Node:
+def node_of(graph: Graph, key: Any, apart: Container[Any] = ()) -> Node:
     """A chunk's own task, to be nested in its consumer, so that reads never run ahead of use.
 
     A task that waits for others stays apart. It may be a shuffle's output, which only its own
-    worker can read, and two of those in one task would never run.
+    worker can read, and two of those in one task would never run. So do the keys `apart`.
     """
     key = _resolve(graph, key)
-    if not isinstance(task := graph.get(key), Task):
+    if not isinstance(task := graph.get(key), Task) or key in apart:
         return TaskRef(key)
     waits = any(isinstance(graph.get(_resolve(graph, each)), Task) for each in task.dependencies)
     return TaskRef(key) if waits else task
@@ -55,6 +65,17 @@ def _is_held(graph: Graph, key: Any) -> bool:
         return True
     value = graph[key]
     return isinstance(value, DataNode | np.ndarray) or is_instance(value, "distributed", "Future")
+
+
+def _annotations_of(arrays: Sequence[Any]) -> Annotations:
+    found: Annotations = {}
+    for array in arrays:
+        for layer in getattr(array.__dask_graph__(), "layers", {}).values():
+            for name, value in (layer.annotations or {}).items():
+                if name in _ANNOTATIONS:
+                    values = found.setdefault(name, defaultdict(_ANNOTATIONS[name]))
+                    values.update({key: value(key) if callable(value) else value for key in layer})
+    return found
 
 
 def _with_known_lengths(array: da.Array) -> da.Array:
@@ -102,44 +123,66 @@ class ArraySource(Source):
         if weights is not None:
             arrays[0] = _with_known_lengths(self.array)
             arrays.append(_aligned_weights(weights, arrays[0].chunks[0]))
-        arrays = dask.optimize(*arrays)  # together, so that they share what they have in common
+        if not (annotations := _annotations_of(arrays)):  # which optimizing would lose
+            arrays = dask.optimize(*arrays)  # together, so that they share what they have in common
         graph = {
             key: task for array in arrays for key, task in dict(array.__dask_graph__()).items()
         }
         array, keys = arrays[0], arrays[0].__dask_keys__()
-        weight_nodes = (
-            [node_of(graph, key) for key in arrays[-1].__dask_keys__()] if arrays[1:] else None
-        )
+        apart, weight_nodes = {key for values in annotations.values() for key in values}, None
+        if weights is not None:  # a chunk that the weights are made from must be made only once
+            used = (
+                getattr(task, "dependencies", ())
+                for task in graph.values()
+                if not isinstance(task, Alias)
+            )
+            apart |= {_resolve(graph, key) for each in used for key in each}
+            weight_nodes = [node_of(graph, key, apart) for key in arrays[1].__dask_keys__()]
         nodes = [
             Task(
                 None,
                 _array_chunk,
                 self.n_features,
                 weight_nodes and weight_nodes[i],
-                *(node_of(graph, key) for key in row),
+                *(node_of(graph, key, apart) for key in row),
             )
             for i, row in enumerate(keys)
         ]
         held = array.numblocks[1] == 1 and all(_is_held(graph, row[0]) for row in keys)
         # The size of sparse chunks cannot be told from their shape.
         if np.isnan(array.shape[0]) or not isinstance(da.utils.meta_from_array(array), np.ndarray):
-            return Chunks(graph, nodes, self.n_features, persisted=held)
-        return Chunks(graph, nodes, self.n_features, array.chunks[0], array.nbytes, held)
+            return Chunks(graph, nodes, self.n_features, persisted=held, annotations=annotations)
+        return Chunks(
+            graph,
+            nodes,
+            self.n_features,
+            array.chunks[0],
+            math.prod(array.shape) * array.dtype.itemsize,
+            held,
+            annotations=annotations,
+        )
 
     def _map_rows(self, function: RowFunction, dtype: Any, names: ResultNames) -> da.Array:
         # Not `map_blocks`, which copies every chunk when it drops an axis.
         array: Any = self.array
         on_chunk = OnChunk(function, dtype, names)
         name, widths = f"label-{on_chunk.token}", () if isinstance(names, str) else ((len(names),),)
-        starts = np.cumsum([0, *array.chunks[0]])
-        layer: Graph = {}
+        starts, model = np.cumsum([0, *array.chunks[0]]), f"model-{on_chunk.token}"
+        layer: Graph = {model: DataNode(model, on_chunk)}  # so that a worker is sent it only once
         for i, row in enumerate(array.__dask_keys__()):
             key = (name, i, *[0] * len(widths))
             chunk = Task(None, _array_chunk, self.n_features, None, *map(TaskRef, row))
-            layer[key] = Task(key, _on_array_chunk, on_chunk, chunk, starts[i], i)
-        graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])
+            layer[key] = Task(key, _on_array_chunk, TaskRef(model), chunk, starts[i], i)
         meta = np.empty((0,) * (1 + len(widths)), dtype)
-        return da.Array(graph, name, (array.chunks[0], *widths), meta=meta)
+        return _array_of(layer, name, (array.chunks[0], *widths), meta, [array])
+
+
+def _array_of(
+    layer: Graph, name: str, chunks: tuple, meta: Any, sources: Sequence[Any] = ()
+) -> Any:
+    """An array whose chunks are the tasks of `layer`, which may refer to those of `sources`."""
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    return da.Array(graph, name, chunks, meta=meta)
 
 
 def _on_array_chunk(on_chunk: OnChunk, chunk: Chunk, start: float, number: int) -> np.ndarray:
@@ -189,7 +232,7 @@ def _stacked(source: PartsSource, what: str, row_shape: tuple[int, ...], meta: A
     pairs = zip(keys, source.parts, strict=True)
     graph: Graph = {key: Task(key, _read, part, what) for key, part in pairs}
     chunks = (tuple(part.n_rows for part in source.parts), *((size,) for size in row_shape))
-    return da.Array(graph, name, chunks, meta=meta)
+    return _array_of(graph, name, chunks, meta)
 
 
 def _read(part: Part, what: str) -> Any:

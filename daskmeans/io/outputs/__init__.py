@@ -4,6 +4,7 @@ from daskmeans.io.outputs.labels import (
     LabelBatch,
     Origin,
     check_labels_path,
+    is_folder,
     write_labels,
     write_no_labels,
 )
@@ -14,6 +15,7 @@ __all__ = [
     "Origin",
     "Outputs",
     "check_labels_path",
+    "is_folder",
     "write_labels",
     "write_no_labels",
 ]

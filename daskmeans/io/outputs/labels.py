@@ -49,8 +49,8 @@ def check_labels_path(
     path: str | os.PathLike[str], source: PartsSource, columns: Sequence[str] = ()
 ) -> None:
     name, suffix = redact(path), _suffix(path)
-    if suffix not in _SUFFIXES:
-        raise InputError(f"the labels path {name} must end in .parquet, .csv or .zarr")
+    if suffix not in _SUFFIXES and not is_folder(path):
+        raise InputError(f"the labels path {name} must end in .parquet, .csv, .zarr or /")
     if suffix == ".zarr":
         # Position is the key in Zarr, so a row id that nobody asked for can stay behind.
         if asked := [column for column in source.kept if column in source.asked_for]:
@@ -120,7 +120,19 @@ def write_no_labels(
         name: np.empty(0, np.int32 if name.startswith("cluster") else float) for name in columns
     }
     batch = LabelBatch(empty, kept.empty_table() if kept else None)
-    write_labels(staged_path, final_path, source, origin, [batch], storage_options)
+    if is_folder(final_path):
+        from daskmeans.io.outputs.folder_labels import LabelsFolder
+
+        folder = LabelsFolder.begin(staged_path, final_path, names, origin, storage_options)
+        folder.write_part(0, [(batch, 0)])
+        folder.finish(1)
+    else:
+        write_labels(staged_path, final_path, source, origin, [batch], storage_options)
+
+
+def is_folder(path: str | os.PathLike[str]) -> bool:
+    """Whether the path asks for a folder of Parquet parts."""
+    return os.fspath(path).endswith("/") and _suffix(path) != ".zarr"
 
 
 def _suffix(path: str | os.PathLike[str]) -> str:
@@ -149,4 +161,6 @@ def _open_writer(
         return ZarrWriter(url, source, origin, storage_options)
     from daskmeans.io.outputs.table_labels import CsvWriter, ParquetWriter
 
-    return (CsvWriter if suffix == ".csv" else ParquetWriter)(url, source, origin, storage_options)
+    return (CsvWriter if suffix == ".csv" else ParquetWriter)(
+        url, source.kept, origin, storage_options
+    )

@@ -7,7 +7,15 @@ import posixpath
 from contextlib import ExitStack
 
 from daskmeans.errors import InputError
-from daskmeans.io.outputs.target import CLAIM, NEW, PREVIOUS, ZARR_METADATA, Target, writing
+from daskmeans.io.outputs.target import (
+    CLAIM,
+    FOLDER_MARK,
+    NEW,
+    PREVIOUS,
+    ZARR_METADATA,
+    Target,
+    writing,
+)
 
 # Marks a folder as ours while it has no metadata, so that the next run may replace it.
 _UNFINISHED = ".daskmeans-unfinished"
@@ -28,7 +36,16 @@ class RemoteTarget(Target):
         if glob.has_magic(self.path):  # fsspec would copy and delete whatever matches
             raise InputError(f"{self.name} has *, ? or [ in its path; choose another path")
         self.fs.pipe_file(self.staging, b"")
-        self.fs.rm_file(self.staging)
+        try:
+            self.fs.cp_file(self.staging, f"{self.staging}.copy")
+            self.fs.rm_file(f"{self.staging}.copy")
+        except NotImplementedError:
+            raise InputError(
+                f"cannot write {self.name} whole or not at all, because its server cannot copy "
+                "files; write to a disk or an object store"
+            ) from None
+        finally:
+            self.fs.rm_file(self.staging)
 
     def recover(self) -> None:
         """Not here: with no locks, a run that seems dead may still be copying."""
@@ -109,7 +126,7 @@ class RemoteTarget(Target):
 
 def _root_last(paths: list[str], root: str) -> list[list[str]]:
     """A store's chunks, then its arrays' metadata, then its own."""
-    own = f"{root}/{ZARR_METADATA}"
-    chunks = [path for path in paths if not path.endswith(ZARR_METADATA)]
-    arrays = [path for path in paths if path.endswith(ZARR_METADATA) and path != own]
-    return [chunks, arrays, [own] if own in paths else []]
+    own = [path for path in paths if path in (f"{root}/{ZARR_METADATA}", f"{root}/{FOLDER_MARK}")]
+    chunks = [path for path in paths if not path.endswith((ZARR_METADATA, FOLDER_MARK))]
+    arrays = [path for path in paths if path.endswith(ZARR_METADATA) and path not in own]
+    return [chunks, arrays, own]

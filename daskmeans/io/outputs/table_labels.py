@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ import pyarrow.parquet
 
 from daskmeans.io.locations import is_local, locate
 from daskmeans.io.outputs.labels import MODEL_ID, LabelBatch, Origin
-from daskmeans.io.source import Source
 
 _STARTS_A_FORMULA = r"^(?:[\s\p{Z}]*[=+\-@＝＋－＠]|[\t\r\n])"
 # Where the separator is ";" or a tab, a spreadsheet starts a new cell there, quotes or not.
@@ -25,11 +24,15 @@ _SIGNED_NUMBER = r"^ *[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)? *$"
 
 class _TableWriter(ABC):
     def __init__(
-        self, url: str, source: Source, origin: Origin, storage_options: Mapping[str, Any] | None
+        self,
+        url: str,
+        kept: Sequence[str],
+        origin: Origin,
+        storage_options: Mapping[str, Any] | None,
     ) -> None:
         fs, path = locate(url, storage_options)
         self._file = pa.OSFile(path, "wb") if is_local(fs) else fs.open(path, "wb")
-        self._kept, self._origin = list(source.kept), origin
+        self._kept, self._origin = list(kept), origin
         self._writer: Any = None
         self._schema: pa.Schema = None
 

@@ -18,6 +18,9 @@ ZARR_METADATA = "zarr.json"
 CLAIM, NEW, PREVIOUS = "claim", "new", "previous"  # in the hidden folder
 # The attribute that marks a Zarr group as ours. It lists the arrays that we put there.
 OUR_ARRAYS = "daskmeans_arrays"
+# The file that marks a folder of Parquet parts as ours, and as whole. Readers pass over it.
+FOLDER_MARK = "_daskmeans.json"
+_OUR_FILE = re.compile(rf"(cluster=-?\d+/)?(part-\d+\.parquet|\.DS_Store)|{FOLDER_MARK}")
 
 
 def writing(name: str, error_type: type[Exception] = RunError) -> AbstractContextManager[None]:
@@ -71,8 +74,11 @@ class Target(ABC):
         self.recover()
         for staging in self.leftovers():
             self.remove_staging(staging)
-        self.fs.makedirs(self.staging, exist_ok=True)
-        self.fs.pipe_file(self.claim, b"")
+        try:
+            self.fs.pipe_file(self.claim, b"")
+        except FileNotFoundError:  # not before: on S3, making a folder tries to make its bucket
+            self.fs.makedirs(self.staging, exist_ok=True)
+            self.fs.pipe_file(self.claim, b"")
 
     def prepare(self) -> None:
         self.fs.invalidate_cache()
@@ -100,11 +106,15 @@ class Target(ABC):
         return posixpath.join(self.parent, f".{self._base}.{secrets.token_hex(6)}.partial")
 
     def _is_our_folder(self) -> bool:
-        if not self.url.rstrip("/").lower().endswith(".zarr") or not self.fs.isdir(self.path):
+        is_zarr = self.url.rstrip("/").lower().endswith(".zarr")
+        if not (is_zarr or self.url.endswith("/")) or not self.fs.isdir(self.path):
             return False
         entries = self.entries(self.path) - {".DS_Store"}
         if not entries:
             return True
+        if not is_zarr:
+            names = (path.removeprefix(f"{self.path}/") for path in self.fs.find(self.path))
+            return FOLDER_MARK in entries and all(map(_OUR_FILE.fullmatch, names))
         try:
             metadata = json.loads(self.fs.cat_file(f"{self.path}/{ZARR_METADATA}"))
             return entries <= {ZARR_METADATA, *metadata["attributes"][OUR_ARRAYS]}

@@ -6,20 +6,20 @@ import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.base import tokenize
 from dask.task_spec import Task
 
 from daskmeans.blocks.loading import Chunk, Chunks
 from daskmeans.errors import InputError
 from daskmeans.io.arrays.dask_arrays import ArraySource, OnChunk, node_of, unique_name
 from daskmeans.io.arrays.values import to_weights
-from daskmeans.io.schema import Schema
 from daskmeans.io.source import (
     Part,
     PartsSource,
@@ -40,8 +40,8 @@ _WEIGHTS = "__daskmeans_weights__"
 _PARTITION = "its partition"
 _PARTITION_BYTES = 32 * 2**20
 
-# For each result of `open_data`, by its id: the raw columns that its features were made from.
-_encoded: dict[int, Schema] = {}
+# For each result of `open_data`, by its id: its token, and the source that it was made from.
+_origins: dict[int, tuple[str, Source]] = {}
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class FrameSource(Source):
     frame: Any
     reading: _Reading
     starts: tuple[int, ...] | None = None  # of the partitions
+    origin: Source | None = None  # which knows its length, and so saves a read that counts the rows
 
     def numbered(self) -> Source:
         frame = self.frame.optimize()  # or the optimizer might join the partitions afterwards
@@ -93,7 +94,8 @@ class FrameSource(Source):
             count = int(frame.memory_usage().sum() // _PARTITION_BYTES) + 1
             with dask.config.set({"dataframe.convert-string": False}):  # lists would become text
                 frame = dd.from_pandas(frame, npartitions=count, sort=False)
-        needs, encoded = Needs(options), _encoded.get(id(frame))
+        needs, (token, origin) = Needs(options), _origins.get(id(frame), ("", None))
+        origin = origin if token and token == tokenize(frame) else None  # or it was assigned to
         wanted = [label for name, label in labels_of(frame).items() if needs.numbers(name)]
         wanted += [label for name, label in labels_of(frame).items() if needs.text(name)]
 
@@ -116,9 +118,19 @@ class FrameSource(Source):
             frame = frame[[label for name, label in labels_of(frame).items() if name in used]]
         reading = _Reading(choice.recipe, conditions)
         source = cls(frame=frame, reading=reading, **choice.describe(table))
-        if encoded and encoded.names == source.columns:
-            source.schema = encoded
+        if origin and origin.columns == source.columns and options.as_given:
+            source.schema, source.origin = origin.schema, origin
         return source
+
+    def chunks_to_fit(self, weights: Any = None) -> Chunks:
+        origin = self.origin
+        if (
+            weights is None
+            and isinstance(origin, PartsSource)
+            and not cast(TablePart, origin.parts[0]).recipe.weights
+        ):
+            return replace(origin.chunks(), here=False)
+        return self.chunks(weights)
 
     def _chunks(self, weights: Any) -> Chunks:
         frame = self.frame
@@ -142,7 +154,8 @@ class FrameSource(Source):
 
     def _map_rows(self, function: RowFunction, dtype: Any, names: ResultNames) -> Any:
         meta = (names, dtype) if isinstance(names, str) else dict.fromkeys(names, dtype)
-        on_chunk = OnChunk(function, dtype, names)
+        # As a task of its own, so that a worker is sent the model only once.
+        on_chunk = dask.delayed(OnChunk(function, dtype, names), traverse=False)
         return self.frame.map_partitions(
             _on_partition, on_chunk, self.reading, self.starts, meta=meta
         )
@@ -243,6 +256,6 @@ def features_frame(source: Source, weighted: bool) -> Any:
         with dask.config.set({"dataframe.convert-string": False}):  # or tuples would become text
             frame = dd.from_map(make, parts, meta=meta, divisions=divisions, label="open-data")
     features = frame[list(columns)] if weighted else frame
-    _encoded[id(features)] = source.schema
-    weakref.finalize(features, _encoded.pop, id(features))
+    _origins[id(features)] = tokenize(features), source
+    weakref.finalize(features, _origins.pop, id(features))
     return (features, frame[make.token].rename("weight")) if weighted else features

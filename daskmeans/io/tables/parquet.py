@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from daskmeans.blocks.threads import overlapped
 from daskmeans.errors import InputError, RunError
 from daskmeans.io.files import File
 from daskmeans.io.listing import Listed
@@ -22,6 +24,7 @@ from daskmeans.io.source import ReadOptions
 from daskmeans.io.tables.choice import Needs
 from daskmeans.io.tables.conditions import Condition, column_in, conditions_on
 from daskmeans.io.tables.notation import VECTORS_AS_TEXT, Notation, is_vector
+from daskmeans.io.tables.ranges import Ranges
 from daskmeans.io.tables.table import (
     Column,
     Piece,
@@ -48,7 +51,7 @@ class RowGroups:
 
     def batches(self, fields: Sequence[str]) -> Iterator[pa.RecordBatch]:
         stored, done = [name for name in fields if name not in self.implied], 0
-        with _opened(self.file, RunError, self.int96_unit) as reader:
+        with self._opened(stored) as reader:
             group = reader.metadata.row_group(self.groups[0])
             per_row = max(len(stored), _longest_list(reader.schema_arrow, group), 1)
             size = min(max(_BATCH_VALUES // per_row, 256), _MAX_BATCH_ROWS)
@@ -59,6 +62,24 @@ class RowGroups:
                     )
                 done += len(batch)
                 yield batch.select(fields)
+
+    @contextmanager
+    def _opened(self, columns: Sequence[str]) -> Iterator[pq.ParquetFile]:
+        footer = _footer(self.file)
+        with _stream(self.file, RunError, _byte_ranges(footer, self.groups, columns)) as stream:
+            # Buffered reads decode a row group of any size in little memory.
+            yield pq.ParquetFile(
+                stream,
+                metadata=footer,
+                buffer_size=2**16 if self.file.is_local else 2**20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=self.int96_unit,
+            )
+
+    @property
+    def is_remote(self) -> bool:
+        return not self.file.is_local
 
     def joined_with(self, other: object) -> RowGroups | None:
         """These groups and the next of the same file as one, which opens the file once."""
@@ -84,33 +105,37 @@ def _longest_list(schema: pa.Schema, group: pq.RowGroupMetaData) -> int:
 
 
 @contextmanager
-def _opened(file: File, failure: type[Exception], int96_unit: str) -> Iterator[pq.ParquetFile]:
-    # Buffered reads decode a row group of any size in little memory.
-    with _stream(file, failure) as stream:
-        yield pq.ParquetFile(
-            stream,
-            metadata=_footer(file),
-            buffer_size=2**16 if file.is_local else 2**20,
-            pre_buffer=False,
-            page_checksum_verification=True,
-            coerce_int96_timestamp_unit=int96_unit,
-        )
+def _stream(
+    file: File, failure: type[Exception], ranges: Iterable[tuple[int, int]] = ()
+) -> Iterator[object]:
+    """`ranges` are the bytes that are going to be read."""
+    with file.reading(failure):
+        if file.is_local:
+            with pa.OSFile(file.path) as native:  # read without the GIL
+                yield native
+        else:
+            yield Ranges(file, ranges)
 
 
-@contextmanager
-def _stream(file: File, failure: type[Exception]) -> Iterator[object]:
-    if file.is_local:
-        with file.reading(failure), pa.OSFile(file.path) as native:  # read without the GIL
-            yield native
-    else:
-        with file.open(failure, cache_type="none") as stream:
-            yield stream
+def _byte_ranges(
+    footer: pq.FileMetaData, groups: range, columns: Sequence[str]
+) -> Iterator[tuple[int, int]]:
+    names = set(columns)
+    paths = (footer.schema.column(leaf).path for leaf in range(footer.num_columns))
+    leaves = [
+        leaf for leaf, path in enumerate(paths) if path in names or path.partition(".")[0] in names
+    ]
+    for group in map(footer.row_group, groups):
+        for chunk in map(group.column, leaves):
+            start = min(chunk.dictionary_page_offset or math.inf, chunk.data_page_offset)
+            yield start, start + chunk.total_compressed_size
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _footer(file: File) -> pq.FileMetaData:
     """Remembered because a file of many row groups has a large footer, and many pieces."""
-    with _stream(file, InputError) as stream:
+    # A change of the file shows when its rows are read, so a check here would only cost a request.
+    with _stream(file if file.is_local else replace(file, stamp=None), InputError) as stream:
         return pq.read_metadata(stream)
 
 
@@ -122,12 +147,15 @@ def read_parquet(name: str, files: Sequence[Listed], options: ReadOptions) -> Ta
     schemas: dict[str, pa.Schema] = {}
     empty: dict[str, pa.Schema] = {}  # these count only if there are no others
     indexes, partition_keys, int96, n_rows = set(), set(), set(), 0
+    wanted = []
     for file, _, folders in files:
         implied = {k: pa.scalar(v, pa.string()).cast(key_types[k]) for k, v in folders.items()}
         row = pa.record_batch({key: pa.repeat(value, 1) for key, value in implied.items()})
-        if any(each.field in implied and not each(row).true_count for each in on_keys):
-            continue
-        if not (footer := _footer(file)).num_rows:
+        if not any(each.field in implied and not each(row).true_count for each in on_keys):
+            wanted.append((file, implied))
+    footers = _for_files(files[0].file)(_footer, [file for file, _ in wanted])
+    for (file, implied), footer in zip(wanted, footers, strict=True):
+        if not footer.num_rows:
             empty[file.name] = footer.schema.to_arrow_schema()
             continue
         schema = footer.schema.to_arrow_schema()
@@ -180,18 +208,27 @@ def _possible(pieces: Sequence[Piece], conditions: Sequence[Condition]) -> Itera
     """The row groups whose statistics leave room for rows that meet the conditions."""
     import pyarrow.dataset as ds
 
-    for file, group in groupby(pieces, lambda piece: cast(RowGroups, piece.reader).file):
-        own = {cast(RowGroups, piece.reader).groups[0]: piece for piece in group}
+    def groups_left(file: File) -> set[int]:
         with _stream(file, InputError) as stream:
             fragment = ds.ParquetFileFormat().make_fragment(stream)
-            types = dict(
-                zip(fragment.physical_schema.names, fragment.physical_schema.types, strict=True)
-            )
+            types = {field.name: field.type for field in fragment.physical_schema}
             for each in conditions:
                 if each.expression is not None and _has_statistics(types.get(each.field)):
                     fragment = fragment.subset(each.expression)
-            left = {group.id for group in fragment.row_groups}
-        yield from (piece for group, piece in own.items() if group in left)
+            return {group.id for group in fragment.row_groups}
+
+    readers = [cast(RowGroups, piece.reader) for piece in pieces]
+    files = list(dict.fromkeys(reader.file for reader in readers))
+    left = dict(zip(files, _for_files(files[0])(groups_left, files), strict=True))
+    return (
+        piece
+        for piece, reader in zip(pieces, readers, strict=True)
+        if reader.groups[0] in left[reader.file]
+    )
+
+
+def _for_files(first: File) -> Any:
+    return map if first.is_local else overlapped
 
 
 def _has_statistics(type_: pa.DataType | None) -> bool:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskmeans.blocks.threads import overlapped
 from daskmeans.errors import RowError
 from daskmeans.io.source import Batch, Part
 from daskmeans.io.tables.features import Feature
@@ -102,7 +104,10 @@ class TablePart(Part):
         positions = np.empty(self.n_rows, np.int64) if with_positions else None
         fields, kept, start = recipe.fields(with_kept) + [POSITION] * with_positions, [], 0
         unseen: dict[str, str] = {}
-        for batch in (batch for piece in self.pieces for batch in piece.batches(fields)):
+        pieces: Any = (piece.batches(fields) for piece in self.pieces)
+        if len(self.pieces) > 1 and self.pieces[0].is_remote:
+            pieces = overlapped(list, list(pieces))
+        for batch in chain.from_iterable(pieces):
             part = slice(start, start + batch.num_rows)
             try:
                 unseen = recipe.write_rows(batch, rows[part]) | unseen

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
-from daskmeans.blocks.threads import local_threads, stream_here
+from daskmeans.blocks.threads import local_threads, overlapped, stream_here
 from daskmeans.errors import InputError, NoRowsError
 from daskmeans.io.listing import Listed
 from daskmeans.io.source import PartsSource, ReadOptions
@@ -44,7 +45,8 @@ def table_source(table: Table, options: ReadOptions, scratch: Scratch | None = N
     if options.where and table.pieces:
         conditions = conditions_on(table, options.where)
         tested = [replace(piece, conditions=conditions) for piece in table.pieces]
-        counted = stream_here(local_threads(), Piece.counted, tested)
+        apply = overlapped if tested[0].is_remote else partial(stream_here, local_threads())
+        counted = apply(Piece.counted, tested)
         table = replace(table, pieces=[each for each in counted if each.n_rows], skips_rows=True)
     if not table.pieces:
         which = "that meet where=" if options.where else "of data"
@@ -59,10 +61,13 @@ def table_source(table: Table, options: ReadOptions, scratch: Scratch | None = N
             f"{table.name} gives {recipe.n_features:,} features, and the limit is "
             f"{MAX_FEATURES:,}; choose fewer with columns="
         )
-    target = max(PART_BYTES // (recipe.n_features * recipe.dtype.itemsize), 1)
+    row_bytes = recipe.n_features * recipe.dtype.itemsize + (
+        _kept_bytes(table, recipe) if scratch else 0
+    )
+    target = max(PART_BYTES // row_bytes, 1)
     if scratch:
         groups: Iterable[list[Piece]] = _groups(
-            _small_pieces(table, recipe, target, scratch), target
+            _small_pieces(table, recipe, row_bytes, scratch), target
         )
     else:
         groups = ([piece] for piece in table.pieces)
@@ -74,10 +79,21 @@ def table_source(table: Table, options: ReadOptions, scratch: Scratch | None = N
     )
 
 
-def _small_pieces(table: Table, recipe: Recipe, step: int, scratch: Scratch) -> Iterator[Piece]:
+def _kept_bytes(table: Table, recipe: Recipe) -> int:
+    """What a row's kept text and lists add to a part: twice their size, as labels are a copy."""
+    long = [field.name for field in recipe.kept if not pa.types.is_primitive(field.type)]
+    probes = table.pieces[:: -(-len(table.pieces) // 3)] if long else ()
+    heads = (next(piece.batches(long), None) for piece in probes)
+    return max((2 * head.nbytes // len(head) for head in heads if head), default=0)
+
+
+def _small_pieces(
+    table: Table, recipe: Recipe, row_bytes: int, scratch: Scratch
+) -> Iterator[Piece]:
     """The pieces, with those that are too large for a part copied to scratch in slices."""
+    step = max(PART_BYTES // row_bytes, 1)
     for piece in table.pieces:
-        if piece.n_rows * recipe.n_features * recipe.dtype.itemsize <= MAX_PART_BYTES:
+        if piece.n_rows * row_bytes <= MAX_PART_BYTES:
             yield piece
             continue
         for batch in piece.batches([*recipe.fields(with_kept=True), POSITION]):

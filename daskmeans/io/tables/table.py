@@ -50,6 +50,10 @@ class Piece:
             if batch.num_rows:
                 yield batch.select(fields)
 
+    @property
+    def is_remote(self) -> bool:
+        return getattr(self.reader, "is_remote", False)
+
     def counted(self) -> Piece:
         batches = self.batches([self.conditions[0].field])
         return replace(self, n_rows=sum(batch.num_rows for batch in batches))
