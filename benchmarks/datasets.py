@@ -115,6 +115,27 @@ def _mix_as_parquet(d: int, k: int, path: Path, n: int, seed: int) -> None:
         pq.write_table(table, path / f"part-{index:05}.parquet", use_dictionary=False)
 
 
+def _sorted_mix(n: int, seed: int) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    rows, centers = rng.standard_normal((n, 32), np.float32), rng.normal(0, 1, (96, 32))
+    for part, center in zip(np.array_split(rows, 96), centers, strict=True):
+        part += center
+    return rows
+
+
+def _mix_with_text(path: Path, n: int, seed: int) -> None:
+    """Each row has a text of 500 bytes. It repeats, so that the files stay small."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path.mkdir()
+    for index, table in enumerate(_mix_tables(32, 32, n, seed)):
+        table = table.append_column("doc", pa.repeat("word " * 100, len(table)))
+        pq.write_table(
+            table, path / f"{index:05}.parquet", row_group_size=50_000, use_dictionary=False
+        )
+
+
 def _mix_as_csv(d: int, k: int, path: Path, n: int, seed: int) -> None:
     from pyarrow import csv
 
@@ -207,4 +228,7 @@ ZARR_800MB = mix(6_250_000, 32, 32, ".zarr")
 ZARR_8GB = mix(62_500_000, 32, 32, ".zarr")
 PARQUET_1GB = mix(8_000_000, 32, 32, ".parquet")
 PARQUET_2500MB = mix(19_500_000, 32, 32, ".parquet")
+SORTED_MIX = array("sorted-mix", 10_000_000, _sorted_mix)
+TEXT_1GB = Dataset("mix-with-text", ".parquet", 1_600_000, _mix_with_text)
+TEXT_10GB = Dataset("mix-with-text", ".parquet", 16_000_000, _mix_with_text)
 CSV_1GB = mix(3_000_000, 32, 32, ".csv")

@@ -14,8 +14,9 @@ from benchmarks.contenders import COMMAND, computed, our_kmeans, scratch_folder
 from benchmarks.datasets import CSV_1GB, MONTHLY_FLIGHTS, PARQUET_1GB, ZARR_800MB, mix
 from benchmarks.measure import column_cost, run_command, timed
 from benchmarks.model import OURS, ROOT, Case, Job, Result, Settings, Suite
-from benchmarks.suites.out_of_core import K, small_store
+from benchmarks.suites.out_of_core import small_store
 
+K = 32
 Program = Callable[[Path, int, int, Path], int]  # input, k, seed, labels -> peak memory
 
 

@@ -1,6 +1,10 @@
 """How often a streamed fit reads its input."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -128,3 +132,21 @@ def test_the_share_of_the_cores_that_joblib_gives_is_kept_to(monkeypatch):
     monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert threads.local_threads() == 1
+
+
+def test_dasks_query_planning_for_arrays(tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((1000, 3)))
+    program = """if True:
+        import dask.array as da, numpy as np
+        from daskmeans import KMeans, open_data
+        rows = np.load("x.npy")
+        expected = KMeans(3, random_state=0).fit(rows, sample_weight=rows[:, 0])
+        for X in da.from_array(rows, (300, 2)), open_data("x.npy"):
+            model = KMeans(3, random_state=0).fit(X, sample_weight=X[:, 0])
+            assert (model.labels_.compute() == expected.labels_).all()
+            assert (model.transform(X).compute() == expected.transform(rows)).all()
+    """
+    settings = {"DASK_ARRAY__QUERY_PLANNING": "True", "PYTHONPATH": str(Path(__file__).parents[2])}
+    subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | settings, check=True
+    )

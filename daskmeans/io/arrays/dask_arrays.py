@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import operator
 import uuid
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import dask
@@ -123,7 +125,8 @@ class ArraySource(Source):
         if weights is not None:
             arrays[0] = _with_known_lengths(self.array)
             arrays.append(_aligned_weights(weights, arrays[0].chunks[0]))
-        if not (annotations := _annotations_of(arrays)):  # which optimizing would lose
+        annotations = _annotations_of(arrays)  # which optimizing would lose
+        if not (annotations or dask.config.get("array.query-planning", None)):
             arrays = dask.optimize(*arrays)  # together, so that they share what they have in common
         graph = {
             key: task for array in arrays for key, task in dict(array.__dask_graph__()).items()
@@ -163,30 +166,55 @@ class ArraySource(Source):
         )
 
     def _map_rows(self, function: RowFunction, dtype: Any, names: ResultNames) -> da.Array:
-        # Not `map_blocks`, which copies every chunk when it drops an axis.
-        array: Any = self.array
-        on_chunk = OnChunk(function, dtype, names)
-        name, widths = f"label-{on_chunk.token}", () if isinstance(names, str) else ((len(names),),)
-        starts, model = np.cumsum([0, *array.chunks[0]]), f"model-{on_chunk.token}"
-        layer: Graph = {model: DataNode(model, on_chunk)}  # so that a worker is sent it only once
-        for i, row in enumerate(array.__dask_keys__()):
-            key = (name, i, *[0] * len(widths))
-            chunk = Task(None, _array_chunk, self.n_features, None, *map(TaskRef, row))
-            layer[key] = Task(key, _on_array_chunk, TaskRef(model), chunk, starts[i], i)
+        starts = np.cumsum([0, *self.array.chunks[0][:-1]])
+        label = partial(_label_chunk, OnChunk(function, dtype, names), self.n_features)
+        widths = () if isinstance(names, str) else ((len(names),),)
         meta = np.empty((0,) * (1 + len(widths)), dtype)
-        return _array_of(layer, name, (array.chunks[0], *widths), meta, [array])
+        places = [(start, number) for number, start in enumerate(starts.tolist())]
+        return _array_of(label, places, (self.array.chunks[0], *widths), meta, self.array)
+
+
+def _label_chunk(on_chunk: OnChunk, n_features: int, place: tuple[float, int], *pieces: Any) -> Any:
+    return on_chunk(_array_chunk(n_features, None, *pieces).rows, *place)
 
 
 def _array_of(
-    layer: Graph, name: str, chunks: tuple, meta: Any, sources: Sequence[Any] = ()
+    function: Callable, items: Sequence[Any], chunks: tuple, meta: Any, rows: Any = None
 ) -> Any:
-    """An array whose chunks are the tasks of `layer`, which may refer to those of `sources`."""
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    """An array whose chunk i is `function(items[i], *pieces)`, given those of `rows`, if any."""
+    name, index = unique_name(), "in"[: len(chunks)]
+    if dask.config.get("array.query-planning", None):  # such an array cannot be made from a graph
+        boxed = np.fromiter(items, object, len(items))
+        arguments = [da.from_array(boxed, 1), "i", *(() if rows is None else (rows, "ij"))]
+        sizes = {
+            "adjust_chunks": {"i": chunks[0]},
+            "new_axes": dict(zip("n", map(sum, chunks[1:]), strict=False)),
+        }
+        return da.blockwise(
+            partial(_on_box, function),
+            index,
+            *arguments,
+            align_arrays=False,
+            meta=meta,
+            token=name,
+            **sizes,
+        )
+    # Not `map_blocks`, which copies every chunk when it drops an axis. A model is a task of its
+    # own, so that a worker is sent it only once.
+    model = f"model-{name}"
+    layer: Graph = {} if rows is None else {model: DataNode(model, function)}
+    needs = [()] * len(items) if rows is None else rows.__dask_keys__()
+    for i, (item, pieces) in enumerate(zip(items, needs, strict=True)):
+        key, own = (name, i, *[0] * len(chunks[1:])), function if rows is None else TaskRef(model)
+        layer[key] = Task(key, operator.call, own, DataNode(None, item), *map(TaskRef, pieces))
+    graph = HighLevelGraph.from_collections(
+        name, layer, dependencies=[] if rows is None else [rows]
+    )
     return da.Array(graph, name, chunks, meta=meta)
 
 
-def _on_array_chunk(on_chunk: OnChunk, chunk: Chunk, start: float, number: int) -> np.ndarray:
-    return on_chunk(chunk.rows, start, number)
+def _on_box(function: Callable, box: np.ndarray, pieces: Sequence[Any] = ()) -> Any:
+    return function(box[0], *pieces)
 
 
 def _aligned_weights(weights: Any, lengths: Sequence[int]) -> da.Array:
@@ -227,12 +255,8 @@ def stacked_weights(source: PartsSource) -> da.Array:
 
 
 def _stacked(source: PartsSource, what: str, row_shape: tuple[int, ...], meta: Any) -> da.Array:
-    name = unique_name()
-    keys = [(name, index) + (0,) * len(row_shape) for index in range(len(source.parts))]
-    pairs = zip(keys, source.parts, strict=True)
-    graph: Graph = {key: Task(key, _read, part, what) for key, part in pairs}
     chunks = (tuple(part.n_rows for part in source.parts), *((size,) for size in row_shape))
-    return _array_of(graph, name, chunks, meta)
+    return _array_of(partial(_read, what=what), source.parts, chunks, meta)
 
 
 def _read(part: Part, what: str) -> Any:
