@@ -17,7 +17,7 @@ from benchmarks.contenders import (
     ours,
     sklearn,
 )
-from benchmarks.datasets import FASHION_MNIST, FLIGHTS, HUBBLE, mix
+from benchmarks.datasets import FASHION_MNIST, FLIGHTS, HUBBLE, given, mix
 from benchmarks.measure import cost, timed
 from benchmarks.model import OURS, Case, Job, Result, Settings, Suite
 
@@ -27,6 +27,14 @@ WORKLOADS = {
     "Fashion-MNIST, k=100": (FASHION_MNIST, 100),
     "mix 4M×16, k=32": (mix(4_000_000, 16, 32), 32),
     "mix 1M×128, k=256": (mix(1_000_000, 128, 256), 256),
+}
+_WIDE = {
+    "gloss embeddings, k=100": (given("glosses.npy"), 100),
+    "mix 30,000×2,000, k=30": (mix(30_000, 2000, 30), 30),
+}
+_SMALL = {
+    f"mix {n:,}×{d}, k={k}": (mix(n, d, k), k)
+    for n, d, k in [(100, 4, 3), (2000, 8, 6), (5000, 16, 16), (20_000, 10, 8)]
 }
 Judge = Callable[[np.ndarray, np.ndarray], Result]  # rows, centres
 
@@ -60,10 +68,10 @@ def fit_job(
     return job
 
 
-def _workloads(contenders: Mapping[str, Contender]) -> list[Case]:
+def _workloads(contenders: Mapping[str, Contender], workloads: Mapping = WORKLOADS) -> list[Case]:
     return [
         Case(case, data, {name: fit_job(contender, k) for name, contender in contenders.items()})
-        for case, (data, k) in WORKLOADS.items()
+        for case, (data, k) in workloads.items()
     ]
 
 
@@ -82,8 +90,14 @@ SUITES = [
         "default",
         "A default fit plus its labels, on threads. daskmeans gets a Dask array and scikit-learn "
         "a NumPy array. Passes are `n_iter_`.",
-        _workloads({OURS: ours(), "scikit-learn": sklearn()}),
+        _workloads({OURS: ours(), "scikit-learn": sklearn()}, WORKLOADS | _WIDE),
         tables.against_each_with_means,
+    ),
+    Suite(
+        "small",
+        "A default fit plus its labels, from NumPy, against scikit-learn with `n_init=10`.",
+        _workloads({OURS: ours(load=np.asarray), "scikit-learn": sklearn(n_init=10)}, _SMALL),
+        tables.against_each,
     ),
     Suite(
         "cluster",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,9 @@ Action = Callable[[Flags, "Progress"], dict[str, Any]]
 
 class Group(click.Group):
     def __call__(self, *args: Any, **more: Any) -> Any:
+        # Collecting garbage, as libraries are imported and at exit, takes a third of a small job.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         return self.main(*args, obj=groups.OWNS_PROCESS, **more)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -21,6 +21,7 @@ from daskmeans.cli.flags import OWNS_PROCESS
 from daskmeans.cli.terminal import Terminal, print_summary
 from daskmeans.cli.wording import for_command_line
 from daskmeans.errors import InputError, RunError
+from daskmeans.notices import told_to
 
 if TYPE_CHECKING:
     from daskmeans.cli.commands import Action
@@ -41,7 +42,7 @@ def run(action: Action, ctx: click.Context) -> int:
     summary: dict[str, Any] = {}
     with _stoppable(signals, terminal, for_good=ctx.obj == OWNS_PROCESS):
         try:
-            with warnings.catch_warnings(), _silent_dask(), terminal:
+            with warnings.catch_warnings(), _silent_dask(), terminal, told_to(terminal.note):
                 warnings.showwarning = terminal.warn  # type: ignore[assignment]
                 summary = action(flags, terminal)
         except BaseException as error:

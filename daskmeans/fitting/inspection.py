@@ -7,10 +7,9 @@ import uuid
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskmeans.algorithms import profile
@@ -24,6 +23,9 @@ from daskmeans.fitting.label import Labeller, Labels
 from daskmeans.io.source import Source
 from daskmeans.kernels.selection import lowest_keys
 from daskmeans.models.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BIN_SHIFT = 47  # the top bits of a positive float64 order it: its exponent and 5 bits more
 _MAP_SIDE = 400  # cells
@@ -91,6 +93,8 @@ class Examples:
     limit: int
 
     def __add__(self, other: Examples) -> Examples:
+        import pandas as pd
+
         if not len(self.keys) or not len(other.keys):
             return self if len(self.keys) else other
         rows, keys = pd.concat([self.rows, other.rows]), np.concatenate([self.keys, other.keys])
@@ -141,6 +145,8 @@ class Inspection:
         """`index` names the rows, or is None. `kept` is an Arrow table of their kept columns."""
         examples, mapped = None, []
         if request.n_examples:
+            import pandas as pd
+
             keys = (
                 (seed / "examples").uniforms(block) if request.random_examples else labels.distance
             )
@@ -167,6 +173,8 @@ class Inspection:
 
 def _as_objects(kept: Any, at: np.ndarray) -> dict[str, pd.Series]:
     """As Python's values, because NumPy's would turn integers with gaps into floats."""
+    import pandas as pd
+
     return {
         name: pd.Series([kept[name][i].as_py() for i in at.tolist()], dtype=object)
         for name in kept.column_names

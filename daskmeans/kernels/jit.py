@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 from llvmlite import binding
 from numba import config, extending, njit
+from numba.core import event
+
+from daskmeans import notices
 
 
 def _target_features() -> str:
@@ -75,6 +78,27 @@ def kernel(*, reorder: bool = False) -> Callable[[Callable], Callable]:
         return call
 
     return decorate
+
+
+class _Announcer(event.Listener):
+    """Says, once, why a fit has stopped to wait. Code that is cached sends no event."""
+
+    has_spoken = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        module = compiling.data["dispatcher"].py_func.__module__
+        if not self.has_spoken and module.startswith(__package__):
+            self.has_spoken = True
+            notices.tell(
+                "daskmeans is compiling code for this CPU, "
+                "which takes some seconds; it is kept for later runs"
+            )
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _kinds(args: tuple) -> tuple:

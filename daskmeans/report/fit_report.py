@@ -71,7 +71,7 @@ def _cards(model: Model, summary: Summary, found: Inspection | None) -> Iterator
     for c, traits in enumerate(description.traits_of(model, _MOST_CARDS)):
         figures = [
             Figure(
-                field.column, values[field.column][c], values[field.column][-1], scores[c, at].max()
+                field.column, values[field.column][c], overall(c, field, at), scores[c, at].max()
             )
             for field, at in columns
         ]

@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from daskmeans import KMeans, SplitMerge
 from daskmeans.algorithms.many import search
@@ -27,6 +28,13 @@ def test_all_clusters_are_found_and_labels_are_exact(n, d, options):
     means = np.array([rows[true == c].mean(axis=0) for c in range(200)])
     assert model.inertia_ <= KMeans(200, **{**options, "init": means}).fit(rows).inertia_ * 1.001
     assert model.labels_.tolist() == model.transform(rows.astype(float)).argmin(axis=1).tolist()
+
+
+def test_lists_that_are_patched_between_steps_find_all_clusters(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_LISTED_EACH_STEP", 0)
+    rows, true = planted(6000, 4, 200)
+    labels = KMeans(200, init="random", random_state=0).fit_predict(rows)
+    assert adjusted_rand_score(true, labels) > 0.999
 
 
 @pytest.mark.parametrize("n", [9000, 60_000])

@@ -136,3 +136,11 @@ def test_small_steps_that_change_the_meaning_of_an_id_give_a_warning(recwarn):
     recwarn.clear()
     KMeans(4, init=model).fit(rows + 0.18)
     assert not recwarn
+
+
+def test_a_text_column_that_open_data_left_out_is_asked_of_open_data():
+    table = open_data(
+        pd.DataFrame({"spend": [1.5, 2.5, 9.5], "plan": ["a", "b", "a"]}).pipe(dd.from_pandas, 1)
+    )
+    with pytest.raises(ValueError, match='"plan"; give categorical= to open_data'):
+        KMeans(2, categorical="plan").fit(table)

@@ -21,9 +21,11 @@ for dtype in sys.argv[1:]:
 """
 
 
-def start(*args, cwd=ROOT, **environment):
+def start(*args, cwd=ROOT, stderr=None, **environment):
     environment = {**os.environ, "PYTHONPATH": str(cwd), **environment}
-    return subprocess.Popen([sys.executable, *args], cwd=cwd, env=environment)
+    return subprocess.Popen(
+        [sys.executable, *args], cwd=cwd, env=environment, stderr=stderr, text=True
+    )
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 targets")
@@ -31,6 +33,7 @@ def start(*args, cwd=ROOT, **environment):
     ("cpu", "features"),
     [
         ("haswell", "+avx,+avx2,+fma"),
+        pytest.param("haswell", "+avx,+avx2,+fma,+avxvnni", marks=pytest.mark.long),
         pytest.param("x86-64", "+sse2", marks=pytest.mark.long),
         # The tiles of AVX-512, in instructions that any AVX2 machine can run.
         pytest.param("haswell", "+avx,+avx2,+fma,+avx512f,-avx512f", marks=pytest.mark.long),
@@ -75,6 +78,17 @@ def test_processes_that_compile_at_once_leave_a_sound_cache(tmp_path):
     for path in written:
         path.write_bytes(path.read_bytes()[:40])
     assert start("-c", SMALL_KERNEL, "f", NUMBA_CACHE_DIR=str(tmp_path)).wait() == 0
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    def said():
+        run = start(
+            "-c", SMALL_KERNEL, "f", "d", stderr=subprocess.PIPE, NUMBA_CACHE_DIR=str(tmp_path)
+        )
+        return run.communicate()[1]
+
+    assert said().count("compiling code for this CPU") == 1
+    assert said() == ""
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

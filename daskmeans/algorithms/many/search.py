@@ -39,6 +39,7 @@ _NEIGHBOURS = 64
 _RESCANNED = 256  # over k, the share of the rows, the farthest, that now and then see all centres
 _MOVED_SHARES = (0.12, 0.12, 0.1, 0.1, 0.08, 0.06, 0.04, 0.02)  # of the centres, step by step
 _MOST_STEPS = 40
+_MOST_LISTED_EACH_STEP = 10_000  # centres
 _PROMISING = 0.01  # of the cost; while a step gains so much, the share does not fall
 _MOST_LOSS = 0.7  # of the cost of the cluster that a centre is moved to
 _QUICK_ROUNDS, _LAST_ROUNDS = 4, 6
@@ -105,6 +106,16 @@ def _label(block: Block, centers: Centers, threads: int) -> Round:
     return Round({key_of(block): nearest_labels(block, centers, threads)} if len(block) else {})
 
 
+def _with_moves(neighbours: np.ndarray, moved: list[int], hosts: np.ndarray) -> np.ndarray:
+    """The lists, with each centre that was moved beside the one whose cluster it now cuts."""
+    guests, has_left = np.full(len(neighbours), -1, np.int32), np.zeros(len(neighbours), bool)
+    guests[hosts], has_left[moved] = moved, True
+    both = np.stack([neighbours, guests[neighbours]], axis=2).reshape(len(neighbours), -1)
+    rank = np.stack([has_left[neighbours], 2 * (guests[neighbours] < 0)], axis=2).astype(np.int8)
+    order = np.argsort(rank.reshape(both.shape), axis=1, kind="stable")
+    return np.take_along_axis(both, order[:, : neighbours.shape[1]], axis=1)
+
+
 class _Search:
     def __init__(self, plan: KMeansPlan, packed: Packed, points: np.ndarray, first: Round) -> None:
         self._metric, self._packed, self._points, self._last = plan.metric, packed, points, first
@@ -128,6 +139,8 @@ class _Search:
     def move_centers(self, seed: Seed) -> None:
         means, cost, stage = self.means(), np.inf, 0
         promising = _PROMISING * min(means.shape[1] / 256, 1)  # rounds of narrow rows are cheap
+        # New lists compare all pairs of centres, so very many centres get them less often.
+        steps_per_list = 3 if len(means) > _MOST_LISTED_EACH_STEP else 1
         self._round(means, means)
         for step in range(_MOST_STEPS):
             self._round(self.means(), None, seed / step)
@@ -145,7 +158,11 @@ class _Search:
                 return
             means = self.means()
             points, moved, hosts = self._moved(means, survey, _MOVED_SHARES[stage])
-            self._round(points, means)
+            if (step + 1) % steps_per_list == 0:
+                self._round(points, means)
+            else:
+                self._neighbours = _with_moves(self._neighbours, moved, hosts)
+                self._round(points, None)
             self._neighbours[moved] = self._neighbours[hosts]
 
     def _round(

@@ -131,7 +131,8 @@ class ArraySource(Source):
         graph = {
             key: task for array in arrays for key, task in dict(array.__dask_graph__()).items()
         }
-        array, keys = arrays[0], arrays[0].__dask_keys__()
+        array = arrays[0]
+        keys: list[Any] = array.__dask_keys__()
         apart, weight_nodes = {key for values in annotations.values() for key in values}, None
         if weights is not None:  # a chunk that the weights are made from must be made only once
             used = (

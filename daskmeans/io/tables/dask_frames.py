@@ -112,6 +112,13 @@ class FrameSource(Source):
         table = replace(
             table, pieces=[Piece(_PartitionsReader(frame), 0, 0, conditions=conditions)]
         )
+        for name in options.categorical if origin else ():
+            if not table.has(name) and not any(
+                f"{c.name}=".startswith(f"{name}=") for c in columns
+            ):
+                raise InputError(
+                    f'open_data has not read column "{name}"; give categorical= to open_data'
+                )
         choice = choose_columns(table, options)
         used = {*choice.recipe.fields(with_kept=True), *(each.field for each in conditions)}
         if len(used) < len(columns):  # so that a reader need not read the others

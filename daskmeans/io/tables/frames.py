@@ -141,8 +141,12 @@ def _type_of(series: pd.Series) -> pa.DataType:
 def _as_arrow(series: pd.Series) -> Any:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
+    # To mark NaN as null takes Arrow several times as long as to see that there is none.
+    is_whole = (
+        isinstance(series.dtype, np.dtype) and series.dtype.kind == "f" and not series.hasnans
+    )
     try:
-        return pa.array(series, from_pandas=True)
+        return pa.array(series, from_pandas=not is_whole)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
         return pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -127,7 +126,9 @@ def _byte_ranges(
     ]
     for group in map(footer.row_group, groups):
         for chunk in map(group.column, leaves):
-            start = min(chunk.dictionary_page_offset or math.inf, chunk.data_page_offset)
+            start = min(
+                filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=0
+            )
             yield start, start + chunk.total_compressed_size
 
 

@@ -119,7 +119,7 @@ def _search(
                 bound = values[first + lane, n - 1] + window
                 least[n, lane] = bound * scale * second_scale * UP + TINY
             limit = load(least, n)
-        for i in range(first, first + count):
+        for row in range(first, first + count):
             for place in range(n, labels.shape[1]):
-                if values[i, place] > values[i, n - 1] + window:
-                    labels[i, place], values[i, place] = -1, np.inf
+                if values[row, place] > values[row, n - 1] + window:
+                    labels[row, place], values[row, place] = -1, np.inf
