@@ -8,6 +8,7 @@ import numpy as np
 
 from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.nearest.listed import order_by
+from daskmeans.kernels.simd.borrowing import borrowed
 
 
 def auction(
@@ -68,6 +69,7 @@ def _sweep(
     margins: np.ndarray,
     moves: np.ndarray,
 ) -> bool:
+    offers, gaps, prices = borrowed((offers, gaps, prices))
     for _ in range(n_sweeps):
         is_idle = True
         for c in range(len(prices)):

@@ -9,6 +9,7 @@ import numpy as np
 from daskmeans.kernels.direct import gap
 from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
+from daskmeans.kernels.simd.borrowing import borrowed
 
 _EVERY_CLUSTER = np.empty((0, 0), np.int32)
 
@@ -91,6 +92,7 @@ def _sweep_dense(
     means: np.ndarray,
     neighbours: np.ndarray,
 ) -> int:
+    rows, totals, means = borrowed((rows, totals, means))
     k, d = means.shape
     centers, masses = (means.copy(), totals.copy()) if unit else (means, totals)
     for c in range(k if unit else 0):

@@ -24,6 +24,7 @@ from daskmeans.kernels.nearest.ranking import (
 from daskmeans.kernels.nearest.scoring import GROUP, score_floats, score_integers
 from daskmeans.kernels.nearest.screen import BYTES, FLOAT, INTEGER, MANHATTAN, Screen
 from daskmeans.kernels.nearest.sketch import finish_sketch
+from daskmeans.kernels.simd.borrowing import borrowed
 from daskmeans.kernels.simd.lanes import (
     WIDTH,
     absolute,
@@ -135,6 +136,9 @@ def scan(
     multiple of GROUP with `len(centers)`. `work` and `exact` are scratch space.
     Returns the numbers of rows that are equally near to two centres, and of float64 gaps taken.
     """
+    rows, picks, centers, which, screen, work, exact, found = borrowed(
+        (rows, picks, centers, which, screen, work, exact, found)
+    )
     mode, origin, scale, _, _, _, error, floor, basis = screen
     manhattan, sketched = mode == MANHATTAN, len(basis) > 0
     scores, n_tied, n_gaps = len(origin) + 1, 0, 0

@@ -9,6 +9,7 @@ from daskmeans.kernels.nearest.ranking import DOWN, UP
 from daskmeans.kernels.nearest.scan import score_tile, work_length
 from daskmeans.kernels.nearest.screen import FLOAT32_MAX, MANHATTAN, TINY, Screen
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
+from daskmeans.kernels.simd.borrowing import borrowed
 from daskmeans.kernels.simd.lanes import (
     WIDTH,
     add,
@@ -93,6 +94,9 @@ def _search(
         len(least) - 1,
         len(screen.origin) + 1,
         screen.mode == MANHATTAN,
+    )
+    rows, picks, centers, which, screen, work, labels, values = borrowed(
+        (rows, picks, centers, which, screen, work, labels, values)
     )
     scale, second_scale = screen.scale, 1.0 if manhattan else screen.scale
     for first in range(0, len(rows), WIDTH):
