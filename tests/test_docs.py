@@ -33,9 +33,11 @@ def files_that_examples_name(tmp_path, monkeypatch):
     [page for page in PAGES if page.name not in NEED_THEIR_DATA and examples_in(page)],
     ids=lambda page: page.name,
 )
-def test_examples(page, files_that_examples_name):
+def test_examples(page, files_that_examples_name, capsys):
     X, model = files_that_examples_name
     exec(compile("\n".join(examples_in(page)), page.name, "exec"), names := {"X": X})
+    for shown in re.findall(r"```text\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        assert capsys.readouterr().out.split() == shown.split()
     if page.name == "outputs.md":
         assert names["labels"].tolist() == model.predict(X).tolist()
 

@@ -56,6 +56,11 @@ class Profile(NamedTuple):
             magnitude = mean(logs, nonzero)
             spread_of_logs = mean(np.square(logs, out=logs), nonzero) - magnitude**2
             center = mean(values, present)
+            first = values[absent.argmin(axis=0), np.arange(len(center))]
+            # The mean of a constant must be that constant, or its rounding would pass for a spread.
+            center = np.where(
+                ((values == first) | absent).all(axis=0) & (present > 0), first, center
+            )
             squares = np.square(np.subtract(values, center, out=values), out=values)
             squares[absent] = 0
             variance = mean(squares, present)

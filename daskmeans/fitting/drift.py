@@ -188,7 +188,7 @@ def _ratios(old: Profile, new: Profile, shifts: np.ndarray, spreads: np.ndarray)
     ratios = (
         1 + _PER_SHARE_LOST * lost,
         np.exp(rescaled),
-        np.where(continuous, 1 + shifted, 1),
+        np.where(continuous | ((old.deviation > 0) & (new.mean < 0)), 1 + shifted, 1),
         np.where(continuous, np.exp(spread), 1),
         1 + _PER_SHARE_MOVED * _beyond_chance(old.zeros, new.zeros, n_old, n_new),
     )

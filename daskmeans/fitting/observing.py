@@ -14,6 +14,7 @@ from daskmeans.kernels.centers import Centers, Sums, sum_by_label
 from daskmeans.kernels.columns import signed_exp
 from daskmeans.kernels.rows import as_points, read_only
 from daskmeans.metrics.base import Metric, totals
+from daskmeans.metrics.pricing import Pricing
 
 _MOST_MEANS = 2**18  # values; a larger model is described by its centres
 
@@ -21,7 +22,7 @@ _MOST_MEANS = 2**18  # values; a larger model is described by its centres
 @dataclass(frozen=True)
 class Observed:
     sums: Sums | None  # of the prepared rows
-    unlogged: np.ndarray  # sums of the logged features, in the input's units
+    unlogged: np.ndarray  # sums of the logged features in the input's units, and their weights
     # For each set of earlier centres: the rows that each had, and how many of those it still has.
     overlaps: np.ndarray
 
@@ -39,6 +40,7 @@ class Observer:
     wants_means: bool
     wants_sums: bool  # the metric does not add the rows up itself
     earlier: Sequence[Centers]
+    earlier_pricing: Pricing | None = None
 
     @classmethod
     def of(
@@ -61,15 +63,24 @@ class Observer:
         nearest = labels = metric.label(block, centers)
         if metric.trim:
             labels = np.where(metric.assign(block, centers)[1] > metric.cap, np.int32(-1), nearest)
-        unlogged = np.zeros((k, len(logged)))
+        unlogged = np.zeros((2, k, len(logged)))
         for i, f in enumerate(logged):
             assert self.preparation.scale is not None and self.preparation.shift is not None
             logs = as_points(block.rows[:, f : f + 1])[:, 0] * self.preparation.scale[f]
             values = signed_exp(logs + self.preparation.shift[f])
-            unlogged[:, i] = totals(labels, block.weighted(values), k)
+            own = labels
+            if self.preparation.missing == "mean":  # a mean of logs is far below the mean
+                is_filled = np.isclose(values, self.preparation.means[f], rtol=1e-6, atol=0)
+                own = np.where(is_filled, -1, labels)
+            unlogged[:, :, i] = (
+                totals(own, block.weighted(values), k),
+                totals(own, block.weights, k),
+            )
         overlaps = np.zeros((len(self.earlier), 2, k), np.int64)
         for overlap, earlier in zip(overlaps, self.earlier, strict=True):
-            before = np.where(labels < 0, -1, earlier.nearest(block.rows))
+            pricing = self.earlier_pricing
+            before = pricing.label(block, earlier) if pricing else earlier.nearest(block.rows)
+            before = np.where(labels < 0, -1, before)
             overlap[:] = totals(before, None, k), totals(before[before == labels], None, k)
         sums = None
         if self.wants_sums:
@@ -86,8 +97,10 @@ class Observer:
             return None, observed.overlaps
         means = self.preparation.unscale_centers((observed.sums or tally.evidence).means(points))
         if self._logged:
-            filled = np.flatnonzero(tally.weights)[:, None]
-            means[filled, self._logged] = observed.unlogged[filled[:, 0]] / tally.weights[filled]
+            sums, weights = observed.unlogged
+            means[:, self._logged] = np.divide(
+                sums, weights, means[:, self._logged], where=weights > 0
+            )
         return means, observed.overlaps
 
 

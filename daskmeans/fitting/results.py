@@ -83,12 +83,14 @@ def make_model(
 
 
 def observer_for(data: Dataset, settings: Settings, plan: KMeansPlan) -> Observer:
-    earlier = []
+    earlier, pricing = [], None
     if isinstance(previous := settings.init, Model):
         earlier.append(given_points(data, settings))
+        pricing = previous.metric.pricing
         if previous.origins is not None:
             earlier.append(data.preparation.prepare_centers(previous.origins))
-    return Observer.of(data.preparation, plan.metric, plan.k, earlier)
+    observer = Observer.of(data.preparation, plan.metric, plan.k, earlier)
+    return replace(observer, earlier_pricing=pricing)
 
 
 def _origins(model: Model) -> np.ndarray:

@@ -19,6 +19,7 @@ MOST_FEATURES, MOST_VALUES = 1000, 100_000  # SQLite takes 2,000 columns
 _UNPORTABLE_LEVEL = re.compile(
     r"(\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d.*|-?[\d.]+e[-+]\d+|.*\0.*", re.DOTALL
 )
+_BLANKS = " \t\n\r\N{NO-BREAK SPACE}"
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -58,6 +59,7 @@ def to_sql(model: Model, table: str) -> str:
         f"    ({c}, {', '.join(map(_number, [prices[c], *point]))})"
         for c, point in enumerate(model.points)
     )
+    name = ".".join(map(_quoted, table.split(".")))
     return f"""SELECT *, (
   WITH centers (id, price, {", ".join(f"c{f}" for f in range(len(xs)))}) AS (VALUES
 {centers}
@@ -69,10 +71,12 @@ def to_sql(model: Model, table: str) -> str:
     FROM centers CROSS JOIN (
 {query}
     ) AS prepared
+    -- This is an error if the table has a column "cluster", which would hide the labels.
+    WHERE NOT EXISTS (SELECT cluster FROM {name}, (SELECT 0 AS cluster) AS labels WHERE 1 = 0)
   ) AS costs
   ORDER BY cost, id LIMIT 1
 ) AS cluster
-FROM {".".join(map(_quoted, table.split(".")))} AS source"""
+FROM {name} AS source"""
 
 
 def _fields(model: Model) -> list[Field]:
@@ -97,8 +101,10 @@ def _features(field: Field) -> list[str]:
     column = f"source.{_quoted(field.column)}"
     if field.levels is None:
         number = f"CAST({column} AS DOUBLE PRECISION)"
-        return [f"CASE WHEN ABS({number}) <= 1e300 THEN {number} END"]  # NaN is missing too
-    text, absent = f"TRIM(CAST({column} AS VARCHAR))", f"{column} IS NULL"
+        # SQLite casts any text to a number, but then the two are not equal. Nor are huge integers.
+        is_number = f"ABS({number}) <= 1e300 AND ({column} = {number} OR ABS({number}) > 9e15)"
+        return [f"CASE WHEN {is_number} THEN {number} END"]  # NaN is missing too
+    text, absent = f"TRIM(CAST({column} AS VARCHAR), '{_BLANKS}')", f"{column} IS NULL"
     if all(map(_NUMBER.fullmatch, field.levels)):
         absent += f" OR LOWER({text}) = 'nan'"
     are_truths = {*field.levels} <= {"true", "false"}

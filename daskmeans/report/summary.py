@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmeans.report.description import traits_of
+from daskmeans.report.description import means_of, traits_of
 
 if TYPE_CHECKING:
     from daskmeans.fitting.inspection import Costs, Inspection
@@ -39,6 +39,8 @@ def summarize(model: Model) -> dict[str, Any]:
     }
     if len(model.centers) <= _MOST_DESCRIBED:
         summary["traits"] = traits_of(model)
+    if model.preparation.logged:
+        summary["means"] = means_of(model)[:-1]
     if model.cluster_names:
         summary["cluster_names"] = list(model.cluster_names)
     if model.n_relabelled is not None:

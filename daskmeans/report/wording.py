@@ -102,16 +102,9 @@ def table(summary: Summary, most_rows: int, most_columns: int) -> Table:
         if any(summary.get("traits", ())):
             columns.append(("traits", [", ".join(each) for each in summary["traits"][:most_rows]]))
         names = feature_names(summary["columns"] or summary.get("positions"), summary["n_features"])
+        figures = summary.get("means", summary["centers"])[:most_rows]
         for feature, name in enumerate(names[:most_columns]):
-            columns.append(
-                (
-                    name,
-                    [
-                        number(value)
-                        for value in _without_dust(summary["centers"][:most_rows, feature])
-                    ],
-                )
-            )
+            columns.append((name, [number(value) for value in _without_dust(figures[:, feature])]))
         if len(names) > most_columns:
             omitted.append(_more(len(names) - most_columns, "column"))
     header, cells = zip(*columns, strict=True)

@@ -83,3 +83,10 @@ def test_prices_are_saved_and_reach_the_query(tmp_path):
 def test_limits_that_cannot_be_met(options, message):
     with pytest.raises(InputError, match=message):
         KMeans(4, **options).fit(uneven(100, 2))
+
+
+def test_a_warm_start_counts_rows_that_the_old_prices_put_elsewhere():
+    rows = uneven(900, 3)
+    old = KMeans(4, size_min=0.24, random_state=0).fit(rows)
+    new = KMeans(4, size_min=0.24, init=old).fit(rows)
+    assert new.n_relabelled_ == np.count_nonzero(old.predict(rows) != new.labels_) < 20

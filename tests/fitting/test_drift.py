@@ -67,3 +67,16 @@ def test_a_fall_in_cost_and_a_wild_value_both_count():
     wild = centers + r.normal(size=centers.shape)
     wild[7, 0] = 999_999
     assert model.drift(wild, max_drift=1.5)["excess"]
+
+
+@pytest.mark.parametrize("value", [0.2, 19.99])
+def test_a_constant_that_stays_is_no_change(customer_table, value):
+    table = customer_table(2000, 0).assign(rate=value)
+    model = fitted(table)
+    for rows in table[:600], table.iloc[np.arange(8000) % 2000]:
+        assert model.drift(rows)["columns"]["rate"]["ratio"] == pytest.approx(1)
+
+
+def test_a_flag_that_changes_its_sign(customer_table):
+    table = customer_table(2000, 0).assign(flag=1.0 * (np.arange(2000) % 3 == 0))
+    assert fitted(table).drift(table.assign(flag=-table["flag"]))["columns"]["flag"]["ratio"] > 2

@@ -100,3 +100,10 @@ def test_verbose_shows_every_stage(table, capsys):
     stages = ["reading", "surveying", "searching", "descending", "labelling"]
     assert [line.split()[0] for line in lines] == stages
     assert "pass 1, cost" in lines[3]
+
+
+def test_filled_values_do_not_count_in_the_means_of_a_logged_column(table):
+    table = table.assign(spend=table["spend"].mask(np.arange(len(table)) % 3 == 0))
+    model = fit(table, missing="mean")
+    expected = table["spend"].groupby(np.asarray(model.labels_)).mean()
+    assert np.allclose(model.describe()["spend"].iloc[:-1], expected)

@@ -97,3 +97,21 @@ def test_many_features_and_clusters():
 def test_what_sql_cannot_express_is_refused(model, data, what):
     with pytest.raises(InputError, match=what):
         model.fit(data).to_sql()
+
+
+def test_blanks_around_levels_and_text_among_numbers():
+    table = pd.DataFrame({"a": [0, 1, 2**60 + 1, 0], "b": [*"xyxy"], "c": [True, False] * 2})
+    model = KMeans(4, categorical="b", missing="drop", random_state=0).fit(table)
+    for result in in_both_databases(model.to_sql(TABLE), table.assign(b="\t" + table["b"] + "\r")):
+        assert result["cluster"].tolist() == model.labels_.tolist()
+    in_sqlite = next(in_both_databases(model.to_sql(TABLE), table.assign(a=["0", "1", "", "3 kg"])))
+    assert in_sqlite["cluster"].tolist() == [*model.labels_[:2], -1, -1]
+
+
+def test_labels_that_the_table_has_already_are_not_taken_for_the_new_ones():
+    table = pd.DataFrame({"a": [0.0, 1, 5]})
+    query, table = KMeans(2).fit(table).to_sql(TABLE), table.assign(cluster=7)
+    with pytest.raises(pd.errors.DatabaseError, match="ambiguous column name: cluster"):
+        next(in_both_databases(query, table))
+    with duckdb.connect() as connection, pytest.raises(duckdb.BinderException, match="Ambiguous"):
+        connection.register(TABLE, table).sql(query).df()
