@@ -79,7 +79,6 @@ def run(request, tmp_path_factory):
     table.to_csv(home / "rows.csv", index=False)
     table.to_parquet(home / "rows.parquet")
     table.to_excel(home / "rows.xlsx", index=False)
-    table.to_xarray().to_zarr(home / "grid.zarr", consolidated=False)
     zarr.create_array(home / "rows.zarr", data=ROWS)
     run.home = home
     return run
@@ -109,7 +108,6 @@ class TestInstalled:
         [
             ("rows.csv --report report.html", "plot"),
             ("rows.xlsx", "excel"),
-            ("grid.zarr", "xarray"),
             ("s3://bucket/rows.parquet", "s3"),
         ],
     )

@@ -23,6 +23,8 @@ from daskmeans.metrics.picks import Picks
 from daskmeans.metrics.pricing import Pricing
 
 _MOST_CONTESTED = 2**19  # rows that are brought together; of more, a sample is
+_MOST_OFFERS = 2**23  # of all those rows together, beyond their first few
+_MOST_UNSURE = 1e-3  # the share of the rows whose best centre may not have been on offer
 _MOST_PASSES, _MOST_SAMPLED_PASSES = 16, 4
 _LEAST_STEP = 1e-7  # of a price, as a share of the mean gap
 _SIDES = np.array([[-0.5], [0.5]])  # of a window about the prices
@@ -68,11 +70,8 @@ def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) ->
         return replace(metric, pricing=Pricing(np.zeros(1)))
     pricing = Pricing(hint.get("prices", np.zeros(k)), window=float(hint.get("window", 0.0)))
     first_prices = pricing.prices
-    n_offers, expected, n_sampled = (
-        min(k, 4 if blocks.n_rows > _MOST_CONTESTED else 8),
-        blocks.n_rows / 4,
-        0,
-    )
+    n_offers = min(k, int(hint.get("n_offers", 4 if blocks.n_rows > _MOST_CONTESTED else 8)))
+    expected, n_sampled, counts = blocks.n_rows / 4, 0, None
     for _ in range(_MOST_PASSES):
         share = 1.0 if expected <= _MOST_CONTESTED else _MOST_CONTESTED / 4 / expected
         pricing = replace(pricing, contest=uuid.uuid4().hex)
@@ -86,6 +85,13 @@ def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) ->
         bounds = prices + _SIDES * window
         places = _settle(offers, gaps, room, prices, bounds, _LEAST_STEP * usual)
 
+        n_unsure = _count_unsure(offers, gaps, places, pricing.prices, prices)
+        is_unsure = n_unsure > _MOST_UNSURE * share * blocks.n_rows
+        if is_unsure and (more := min(2 * n_offers, k, _MOST_OFFERS // len(offers))) > n_offers:
+            n_offers, counts = more, None
+            pricing = Pricing(pricing.prices, window=window)
+            continue
+
         step = float(np.abs(prices - pricing.prices).max())
         wants_more = (
             (room < 0).any(axis=0) | ((prices < 0) & (room[0] > 0)) | ((prices > 0) & (room[1] > 0))
@@ -94,6 +100,8 @@ def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) ->
         following = (
             max(4 * window, usual / 20) if is_cramped else max(5 * step, window / 4, usual * 1e-4)
         )
+        if is_unsure:  # a wider window would only let the prices run away
+            following = min(following, window)
         if share < 1 and not is_cramped:
             following, n_sampled = max(step / 3, window * share / 4), n_sampled + 1
         contest, pricing = pricing.contest, Pricing(prices, window=following)
@@ -103,7 +111,7 @@ def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) ->
                 pricing, numbers=numbers, labels=offers[np.arange(len(places)), places]
             )
             pricing, counts = replace(pricing, contest=contest), room[0] + least
-            if not is_cramped:
+            if not (is_cramped or is_unsure):
                 break
         if n_sampled > _MOST_SAMPLED_PASSES:  # a mass of equal rows, which no window narrows down
             break
@@ -113,8 +121,20 @@ def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) ->
             else blocks.n_rows / 4
         )
     moved = float(np.abs(pricing.prices - first_prices).max())
-    pricing = replace(pricing, window=max(pricing.window, 4 * moved))  # centres will move as much
+    window = max(pricing.window, 4 * moved)  # centres will move as much
+    pricing = replace(pricing, window=window, n_offers=n_offers)
     return replace(metric, pricing=_repaired(blocks, centers, pricing, counts, least, most))
+
+
+def _count_unsure(
+    offers: np.ndarray, gaps: np.ndarray, places: np.ndarray, old: np.ndarray, new: np.ndarray
+) -> int:
+    """The rows whose offers were cut short, and that may now prefer a centre beyond them."""
+    if offers.shape[1] == len(new):
+        return 0
+    at = np.flatnonzero(offers[:, -1] >= 0)
+    beyond = gaps[at, -1] + old[offers[at, -1]] + (new - old).min()
+    return np.count_nonzero(gaps[at, places[at]] + new[offers[at, places[at]]] > beyond)
 
 
 def _spread(centers: Centers) -> float:

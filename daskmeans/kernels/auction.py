@@ -46,9 +46,14 @@ def _margin(
 ) -> tuple[float, int]:
     """What row `i` loses by going from `now` to `place` or, if it is there, to its next best."""
     least, best = np.inf, place
-    for other in range(offers.shape[1]):
-        wanted = other != now if place == now else other == place
-        if wanted and offers[i, other] >= 0 and gaps[i, other] + prices[offers[i, other]] < least:
+    for other in range(
+        0 if place == now else place, offers.shape[1] if place == now else place + 1
+    ):
+        if (
+            other != now
+            and offers[i, other] >= 0
+            and gaps[i, other] + prices[offers[i, other]] < least
+        ):
             least, best = gaps[i, other] + prices[offers[i, other]], other
     return least - gaps[i, now] - prices[offers[i, now]], best
 

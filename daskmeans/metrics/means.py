@@ -38,9 +38,8 @@ class Euclidean(Metric):
         exact = tally.costs == 0  # projecting a centre that equals its rows could round it
         means[exact] = points[exact]
         if self.pricing:
-            return Step(
-                means, {"prices": self.pricing.prices, "window": np.array(self.pricing.window)}
-            )
+            carried = "prices", "window", "n_offers"
+            return Step(means, {name: np.array(getattr(self.pricing, name)) for name in carried})
         return Step(means)
 
     def sure_gain(self, points: np.ndarray, tally: Tally, step: Step) -> float:

@@ -20,6 +20,7 @@ class Pricing:
     numbers: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # rising
     labels: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
     window: float = 0.0  # within which the prices are expected to change next
+    n_offers: int = 0  # the centres that a row was last offered within that window
     contest: str = ""  # names the pass whose labels still hold for all rows but those spelt out
 
     def offers(

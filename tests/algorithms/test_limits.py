@@ -90,3 +90,12 @@ def test_a_warm_start_counts_rows_that_the_old_prices_put_elsewhere():
     old = KMeans(4, size_min=0.24, random_state=0).fit(rows)
     new = KMeans(4, size_min=0.24, init=old).fit(rows)
     assert new.n_relabelled_ == np.count_nonzero(old.predict(rows) != new.labels_) < 20
+
+
+@pytest.mark.parametrize("limit", ["size_min", "size_max"])
+def test_rows_cross_between_groups_that_have_many_centres_each(limit):
+    r = np.random.default_rng(0)
+    rows = r.normal(size=(300, 3)) + np.repeat([0, 6, -9], [205, 72, 23])[:, None]
+    model = KMeans(30, random_state=0, **{limit: 10}).fit(rows)
+    assert model.inertia_ == pytest.approx(least_cost(model.transform(rows) ** 2, 10, 10), 1e-3)
+    assert np.mean(model.predict(rows) == model.labels_) > 0.95

@@ -77,6 +77,13 @@ def test_a_failed_job_leaves_the_folder_as_it_was(run, rows):
     assert not list(Path().glob(".*"))
 
 
+def test_a_folder_that_somebody_added_a_part_to_is_not_replaced(run, rows):
+    run(f"{FIT} labels/")
+    Path("labels/part-000099.parquet").write_text("mine")
+    run(f"{FIT} labels/", 2)
+    assert Path("labels/part-000099.parquet").read_text() == "mine"
+
+
 def test_kept_text_counts_towards_the_size_of_a_part(tmp_path):
     table = pa.table({"x": np.zeros(200_000, "f4"), "doc": ["word " * 100] * 200_000})
     pq.write_table(table, tmp_path / "t.parquet", row_group_size=10_000)

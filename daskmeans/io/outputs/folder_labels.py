@@ -82,9 +82,8 @@ class LabelsFolder:
                 )
             for stray in found - expected:
                 fs.rm_file(stray)
-            fs.pipe_file(
-                f"{path}/{FOLDER_MARK}", json.dumps({MODEL_ID: self.origin.model_id}).encode()
-            )
+            mark = {MODEL_ID: self.origin.model_id, "parts": names}
+            fs.pipe_file(f"{path}/{FOLDER_MARK}", json.dumps(mark).encode())
 
     @contextmanager
     def _new_file(self, name: str) -> Iterator[str]:

@@ -18,9 +18,8 @@ ZARR_METADATA = "zarr.json"
 CLAIM, NEW, PREVIOUS = "claim", "new", "previous"  # in the hidden folder
 # The attribute that marks a Zarr group as ours. It lists the arrays that we put there.
 OUR_ARRAYS = "daskmeans_arrays"
-# The file that marks a folder of Parquet parts as ours, and as whole. Readers pass over it.
+# The file that marks a folder of Parquet parts as ours and as whole, and lists the parts.
 FOLDER_MARK = "_daskmeans.json"
-_OUR_FILE = re.compile(rf"(cluster=-?\d+/)?(part-\d+\.parquet|\.DS_Store)|{FOLDER_MARK}")
 
 
 def writing(name: str, error_type: type[Exception] = RunError) -> AbstractContextManager[None]:
@@ -112,10 +111,11 @@ class Target(ABC):
         entries = self.entries(self.path) - {".DS_Store"}
         if not entries:
             return True
-        if not is_zarr:
-            names = (path.removeprefix(f"{self.path}/") for path in self.fs.find(self.path))
-            return FOLDER_MARK in entries and all(map(_OUR_FILE.fullmatch, names))
         try:
+            if not is_zarr:
+                parts = json.loads(self.fs.cat_file(f"{self.path}/{FOLDER_MARK}"))["parts"]
+                ours = {f"{self.path}/{name}" for name in (FOLDER_MARK, *parts)}
+                return all(p in ours or p.endswith("/.DS_Store") for p in self.fs.find(self.path))
             metadata = json.loads(self.fs.cat_file(f"{self.path}/{ZARR_METADATA}"))
             return entries <= {ZARR_METADATA, *metadata["attributes"][OUR_ARRAYS]}
         except (FileNotFoundError, ValueError, KeyError, TypeError):

@@ -86,7 +86,7 @@ def open_arrow(data: Any, options: ReadOptions) -> PartsSource:
         columns = [column for column in columns if not column.is_index]
     pieces = [
         Piece(ArrowReader(arrow[part]), part.stop - part.start, part.start)
-        for part in slices_in_memory(len(arrow), arrow.nbytes)
+        for part in slices_in_memory(len(arrow), arrow.get_total_buffer_size())
     ]
     return table_source(Table(NAME, columns, pieces, tuple(options.na_values)), options)
 
