@@ -15,7 +15,9 @@ COMMANDS = [
 
 if __name__ == "__main__":
     # A fit takes one path for few rows, and another for many.
-    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300_000, 4)), columns=list("abcd"))
+    # Clusters that are far apart take a further one.
+    noise, sides = np.random.default_rng(0).normal(size=(2, 300_000, 4))
+    rows = pd.DataFrame(noise + np.sign(sides) * [100, 100, 100, 0], columns=list("abcd"))
     with TemporaryDirectory() as folder:
         for dtype, n_rows in [("float32", len(rows)), ("float64", len(rows)), ("float64", 1000)]:
             rows.head(n_rows).astype(dtype).to_parquet(f"{folder}/rows.parquet")

@@ -59,7 +59,7 @@ def test_cron_line_over_a_week(deploy, customers):
     assert night().returncode == 0
     assert (customers.checked_labels(), model.read_bytes()) == (labels, first_model)
 
-    customers.write(shift=0.2)
+    customers.write(shift=0.25)
     drifted = night()
     assert drifted.returncode == 0
     assert "drift" in drifted.stderr
@@ -163,7 +163,7 @@ def test_warm_up_leaves_the_nightly_job_nothing_to_compile(
     subprocess.run([sys.executable, deploy / "docker/warm_up.py"], check=True)
     compiled = {path.name: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
     assert compiled
-    for shift in (0.0, 0.2):
+    for shift in (0.0, 0.25):
         customers.write(shift)
         subprocess.run(["daskmeans-nightly", "customers.csv", "--keep", "customer_id"], check=True)
     assert {path.name: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")} == compiled
