@@ -18,7 +18,7 @@ from daskmeans.io.tables.conditions import conditions_on
 from daskmeans.io.tables.parquet import RowGroups, read_parquet
 from daskmeans.io.tables.part import Recipe, TablePart
 from daskmeans.io.tables.scratch import Scratch
-from daskmeans.io.tables.table import POSITION, Piece, Table
+from daskmeans.io.tables.table import POSITION, Piece, Table, without_views
 
 MAX_FEATURES = 100_000
 PART_BYTES = 32 * 2**20
@@ -84,7 +84,8 @@ def _kept_bytes(table: Table, recipe: Recipe) -> int:
     long = [field.name for field in recipe.kept if not pa.types.is_primitive(field.type)]
     probes = table.pieces[:: -(-len(table.pieces) // 3)] if long else ()
     heads = (next(piece.batches(long), None) for piece in probes)
-    return max((2 * head.nbytes // len(head) for head in heads if head), default=0)
+    tables = (without_views(pa.table(head)) for head in heads if head)
+    return max((2 * head.nbytes // len(head) for head in tables), default=0)
 
 
 def _small_pieces(
