@@ -26,7 +26,8 @@ _MOST_CONTESTED = 2**19  # rows that are brought together; of more, a sample is
 _MOST_OFFERS = 2**23  # of all those rows together, beyond their first few
 _MOST_UNSURE = 1e-3  # the share of the rows whose best centre may not have been on offer
 _MOST_PASSES, _MOST_SAMPLED_PASSES = 16, 4
-_LEAST_STEP = 1e-7  # of a price, as a share of the mean gap
+_LEAST_STEP, _MOST_STEP = 1e-7, 1e-2  # added to a price, as shares of the mean gap
+_MOST_ATTEMPTS = 100
 _SIDES = np.array([[-0.5], [0.5]])  # of a window about the prices
 _SEED = Seed(0) / "contest"
 
@@ -85,18 +86,22 @@ def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) ->
         bounds = prices + _SIDES * window
         places = _settle(offers, gaps, room, prices, bounds, _LEAST_STEP * usual)
 
-        n_unsure = _count_unsure(offers, gaps, places, pricing.prices, prices)
-        is_unsure = n_unsure > _MOST_UNSURE * share * blocks.n_rows
-        if is_unsure and (more := min(2 * n_offers, k, _MOST_OFFERS // len(offers))) > n_offers:
-            n_offers, counts = more, None
-            pricing = Pricing(pricing.prices, window=window)
-            continue
-
         step = float(np.abs(prices - pricing.prices).max())
         wants_more = (
             (room < 0).any(axis=0) | ((prices < 0) & (room[0] > 0)) | ((prices > 0) & (room[1] > 0))
         )
         is_cramped = (wants_more & ((prices == bounds[0]) | (prices == bounds[1]))).any()
+        # Rows must sometimes cross to another group of centres, which only long steps bring about.
+        is_unsure = (
+            step > usual
+            and _count_unsure(offers, gaps, places, pricing.prices, prices)
+            > _MOST_UNSURE * share * blocks.n_rows
+        )
+        if is_unsure and (more := min(2 * n_offers, k, _MOST_OFFERS // len(offers))) > n_offers:
+            n_offers, counts = more, None
+            pricing = Pricing(pricing.prices, window=window)
+            continue
+
         following = (
             max(4 * window, usual / 20) if is_cramped else max(5 * step, window / 4, usual * 1e-4)
         )
@@ -155,8 +160,9 @@ def _settle(
     The last few rows take many small steps to settle, so those look only at the nearest rows.
     """
     places = np.zeros(len(offers), np.int64)
-    for attempt in range(30):
-        step = least_step * 1.5**attempt
+    for attempt in range(_MOST_ATTEMPTS):
+        # Where sizes have no slack, centres outbid each other by the least step, so that must grow.
+        step = least_step * min(2.0**attempt, _MOST_STEP / _LEAST_STEP)
         few = len(offers) <= 20 * len(prices)
         if auction(offers, gaps, places, room, prices, bounds, step, 200 if few else 4):
             break

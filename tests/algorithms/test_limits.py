@@ -85,6 +85,12 @@ def test_limits_that_cannot_be_met(options, message):
         KMeans(4, **options).fit(uneven(100, 2))
 
 
+def test_rows_leave_a_dense_core_beside_a_long_tail():
+    rows = np.random.default_rng(1).lognormal(size=(400, 2))
+    model = KMeans(40, size_max=10, random_state=0).fit(rows)
+    assert model.inertia_ == pytest.approx(least_cost(model.transform(rows) ** 2, 10, 10), 2e-3)
+
+
 def test_a_warm_start_counts_rows_that_the_old_prices_put_elsewhere():
     rows = uneven(900, 3)
     old = KMeans(4, size_min=0.24, random_state=0).fit(rows)
