@@ -139,7 +139,7 @@ def _count_unsure(
         return 0
     at = np.flatnonzero(offers[:, -1] >= 0)
     beyond = gaps[at, -1] + old[offers[at, -1]] + (new - old).min()
-    return np.count_nonzero(gaps[at, places[at]] + new[offers[at, places[at]]] > beyond)
+    return int(np.count_nonzero(gaps[at, places[at]] + new[offers[at, places[at]]] > beyond))
 
 
 def _spread(centers: Centers) -> float:

@@ -19,7 +19,8 @@ def borrowed(_: Any, value: Any) -> Any:
         if isinstance(type_, types.Array):
             owner = context.data_model_manager[type_].get_field_position("meminfo")
             return builder.insert_value(item, item.type.elements[owner](None), owner)
-        for i, member in enumerate(type_ if isinstance(type_, types.BaseTuple) else ()):
+        members: Any = type_ if isinstance(type_, types.BaseTuple) else ()
+        for i, member in enumerate(members):
             inner = disown(context, builder, member, builder.extract_value(item, i))
             item = builder.insert_value(item, inner, i)
         return item
