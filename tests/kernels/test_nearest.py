@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.rows import as_rows
+from daskmeans.kernels.simd.lanes import HAS_PAIR_PRODUCTS
 from tests import oracle
 
 
@@ -174,5 +175,6 @@ def test_sketches_of_rows_near_a_subspace_lose_nothing(rank, spoil):
     fresh = {}
     Centers(points, "squared").nearest(as_rows(rows), fresh)
     # Only a sketch takes a gap for every row. Beside a wild centre it is tried and turned down.
-    assert fresh["bounds"].n_gaps >= len(rows) or rows.max() == 1e9
+    if HAS_PAIR_PRODUCTS:  # which a sketch needs
+        assert fresh["bounds"].n_gaps >= len(rows) or rows.max() == 1e9
     follow(rows, points, 3)
