@@ -49,7 +49,6 @@ def test_bytes_give_the_nearest_centre_and_true_bounds(d, k, kind, dtype, scale,
     assert (bounds.lower <= distances[:, 1]).all()
 
 
-@pytest.mark.skipif(not HAS_PAIR_PRODUCTS, reason="this CPU has faster int16")
 def test_bytes_are_chosen_where_they_rule_out_most_centres():
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((3000, 256))
