@@ -91,7 +91,11 @@ def descend(
         # Medians and medoids need a pass over all rows to learn where to look.
         futile = rules.looks_ahead and not refilled and (metric.adds_rows or bool(now.history))
         futile = futile and metric.sure_gain(before, tally, step) < rules.tol * cost
-        if cost == 0 or futile or (step.unfinished == 0 and np.array_equal(targets, before)):
+        if (
+            cost == 0
+            or futile
+            or (step.unfinished == 0 and not np.count_nonzero(targets != before))
+        ):
             now.converged, tally = True, replace(tally, moved=0)
         else:
             earlier = None if refilled else now.targets
@@ -108,7 +112,7 @@ def descend(
         }
         if rules.stop == "moved":
             row["moved"] = tally.moved
-        filled = tally.weights.all() or not refilled
+        filled = not (refilled and tally.has_empty_cluster)
         if not now.converged and filled and _is_slow(rules, cost, row, tally):
             # A step with momentum may have gained little only because it went too far.
             left = metric.sure_gain(now.points, tally, step) if bold else step.unfinished
@@ -225,7 +229,7 @@ def _refill(
     blocks: Blocks, metric: Metric, points: np.ndarray, tally: Tally, targets: np.ndarray, rule: str
 ) -> np.ndarray | None:
     """`targets` with new centres in the place of empty clusters; None if there is nothing to do."""
-    if tally.weights.all() or tally.cost == 0:
+    if not tally.has_empty_cluster or tally.cost == 0:
         return None
     empty = np.flatnonzero(tally.weights == 0)
     if rule == "farthest":

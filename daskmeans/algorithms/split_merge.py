@@ -83,7 +83,7 @@ class SplitMerge:
         # Tolerances then follow the part of the cost that the centres explain.
         share = min(max(4 * (one_cluster.cost - best.cost) / (best.cost or 1), 0.01), 1)
         settle = replace(settle, tol=_SETTLING_TOL * share)
-        grow = replace(settle, max_iter=10, tol=_GROWING_TOL * share)
+        grow = replace(settle, max_iter=4 if share == 1 else 10, tol=_GROWING_TOL * share)
         wanted = min(wanted + _PASSES_FOR_NOISE * (1 - share), most)
 
         passes, gained = 0, 2 * k <= MOST_JOINED

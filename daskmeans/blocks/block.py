@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -72,15 +71,25 @@ class Block:
     def reweighted(self, weights: np.ndarray) -> Block:
         return replace(self, weights=weights)
 
-    @contextmanager
-    def memo(self) -> Iterator[Memo]:
+    def memo(self) -> _Loan:
         """Lends the pruning state. It is put back only on success, so a retry never sees half."""
+        return _Loan(self._memos)
+
+
+class _Loan:
+    def __init__(self, shelf: list[Memo]) -> None:
+        self._shelf = shelf
+
+    def __enter__(self) -> Memo:
         try:
-            memo = self._memos.pop()
+            self._memo = self._shelf.pop()
         except IndexError:
-            memo = {}
-        yield memo
-        self._memos[:] = [memo]
+            self._memo = {}
+        return self._memo
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None:
+            self._shelf[:] = [self._memo]
 
 
 @sizeof.register(Block)

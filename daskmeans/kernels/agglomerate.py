@@ -9,7 +9,7 @@ import numpy as np
 
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.jit import helper, kernel
-from daskmeans.kernels.rows import Rows, read_only
+from daskmeans.kernels.rows import Rows
 
 _SLAB = 64  # points whose distances to all earlier ones are taken at once
 
@@ -25,7 +25,10 @@ def ward_groups(points: Rows, weights: np.ndarray, k: int) -> np.ndarray:
     for first in range(0, n, _SLAB):
         last = min(first + _SLAB, n)
         table = Centers(points[first:last], "squared").all_gaps(points[:last])
-        _fill_prices(table, read_only(shares), first, prices)
+        own, earlier = shares[first:last, None], shares[:last]
+        table = table.T * (own / (own + earlier)) * earlier
+        below = np.tri(last - first, last, first - 1, bool)
+        prices[first * (first - 1) // 2 : last * (last - 1) // 2] = table[below]
     into, heights = np.arange(n), np.full(n, np.inf)
     _join_all(prices, shares, np.arange(n), np.empty(n, np.int64), into, heights)
 
@@ -41,14 +44,6 @@ def _place(a: int, b: int) -> int:
     """Where the pair's price is, in a table that holds each pair once."""
     later = max(a, b)
     return np.uint64(later * (later - 1) // 2 + min(a, b))  # type: ignore[return-value]
-
-
-@kernel()
-def _fill_prices(table: np.ndarray, weights: np.ndarray, first: int, prices: np.ndarray) -> None:
-    for a in range(first, len(table)):
-        for b in range(a):
-            share = weights[a] / (weights[a] + weights[b])
-            prices[_place(a, b)] = table[b, a - first] * share * weights[b]
 
 
 @kernel()

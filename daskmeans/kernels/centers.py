@@ -24,6 +24,9 @@ Sums = DenseSums | SparseSums
 Memo = dict[str, Any]
 
 
+# Rows × centres × (features + 8), up to which a screen would take longer to make than it saves.
+# A small table then also does without the kernels that take longest to compile.
+PLAIN_WORK = 2**18
 _SLAB = 2**18  # gaps held at once
 _FEW = 16  # nearest centres, beyond which the gaps that a rough screen leaves cost too much
 _SMALL_LEDGER = 2**23  # bytes; a larger one is kept only if it does not outweigh its rows
@@ -57,8 +60,8 @@ class Centers:
 
     def nearest(self, rows: Rows, memo: Memo | None = None) -> np.ndarray:
         """Each row's nearest centre, or -1 if the row is not finite. `memo` owns the result."""
-        if is_sparse(rows):
-            return self._search_sparse(rows)[0]
+        if found := self._search_plainly(rows, memo):
+            return found[0]
         if memo is None:
             return self._update(Bounds(len(rows), keep=False), rows).labels
         if "bounds" not in memo:
@@ -67,15 +70,15 @@ class Centers:
 
     def assign(self, rows: Rows, memo: Memo | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre, and its gap to it."""
-        if is_sparse(rows):
-            return self._search_sparse(rows)[:2]
+        if found := self._search_plainly(rows, memo):
+            return found[:2]
         labels = self.nearest(rows, memo)
         return labels if memo is None else labels.copy(), self.own_gaps(rows, labels)
 
     def two_nearest(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `assign`, with an estimate of the gap to the second nearest centre."""
-        if is_sparse(rows):
-            return self._search_sparse(rows)
+        if found := self._search_plainly(rows, memo):
+            return found
         bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows, tight=True)
         gaps = self.own_gaps(rows, bounds.labels)
         seconds = bounds.lower.astype(np.float64) / bounds.scale
@@ -186,9 +189,20 @@ class Centers:
             bounds.update(rows, self.screens_for(rows), tight=tight)
         return bounds
 
-    def _search_sparse(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        n = rows.shape[0]
+    def _search_plainly(
+        self, rows: Rows, memo: Memo | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """As `two_nearest`, with no screen or bounds. None where those would pay."""
+        n, d = rows.shape
+        dense = not is_sparse(rows)
+        if dense and n * len(self) * (d + 8) > PLAIN_WORK:
+            return None
+        if memo:
+            memo.pop("bounds", None)
         found = np.empty(n, np.int32), np.empty(n), np.empty(n)
-        unit = self.geometry == "unit"
-        sparse.nearest(*self._columns.arguments(rows), self._manhattan, unit, *found)
+        if dense:
+            direct.nearest(rows, self._dense, self._manhattan, *found)
+        else:
+            unit = self.geometry == "unit"
+            sparse.nearest(*self._columns.arguments(rows), self._manhattan, unit, *found)
         return found

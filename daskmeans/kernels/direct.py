@@ -78,6 +78,25 @@ def own_gaps(
         out[i] = gap(rows, i, centers, labels[i], manhattan)
 
 
+@kernel()
+def nearest(
+    rows: np.ndarray,
+    centers: np.ndarray,
+    manhattan: bool,
+    labels: np.ndarray,
+    gaps: np.ndarray,
+    seconds: np.ndarray,
+) -> None:
+    """Each row's label, which is -1 if no gap is finite, its gap, and its second least gap."""
+    for i in range(len(rows)):
+        best, least, second = -1, np.inf, np.inf
+        for c in range(len(centers)):
+            value = gap(rows, i, centers, c, manhattan)
+            best, loser = (c, least) if value < least else (best, value)
+            second, least = min(second, loser), min(least, value)
+        labels[i], gaps[i], seconds[i] = best, least, second
+
+
 @kernel(reorder=True)
 def all_gaps(rows: np.ndarray, centers: np.ndarray, manhattan: bool, out: np.ndarray) -> None:
     n, d = rows.shape

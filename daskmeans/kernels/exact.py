@@ -112,21 +112,17 @@ class Totals:
 
     def __add__(self, other: Totals) -> Totals:
         high, low = np.empty(self.high.shape), np.empty(self.high.shape)
-        terms = (a.reshape(-1) for a in (*self.parts, *other.parts))
-        _add_pairs(*terms, high.reshape(-1), low.reshape(-1))
+        terms = [read_only(a.ravel()) for a in (self.high, self.low, other.high, other.low)]
+        _add_pairs(*terms, high.ravel(), low.ravel())
         return Totals(high, low)
 
     def __getitem__(self, which: Any) -> Totals:
         return Totals(self.high[which], self.low[which])
 
-    @property
-    def parts(self) -> tuple[np.ndarray, np.ndarray]:
-        return read_only(self.high), read_only(self.low)
-
     @cached_property
     def values(self) -> np.ndarray:
         values = np.empty(self.high.shape)
-        _round_pairs(*(a.reshape(-1) for a in (*self.parts, values)))
+        _round_pairs(self.high.ravel(), self.low.ravel(), values.ravel())
         return values
 
 

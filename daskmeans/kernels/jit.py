@@ -1,16 +1,18 @@
 """The one policy for compiling and caching kernels."""
 
+import gc
 import hashlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from pickle import UnpicklingError
+from threading import Lock
 from typing import Any
 
-import numpy as np
 from llvmlite import binding
-from numba import config, extending, njit
+from numba import config, extending, njit, typeof
 from numba.core import event
 
 from daskmeans import notices
@@ -35,7 +37,7 @@ CPU_FEATURES = _target_features()
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract", "nsz"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-
+_ONE_AT_A_TIME = Lock()
 # Numba hashes only the file that defines a kernel, so it would miss an edit to a callee.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _TARGET = (settings.CPU_NAME or binding.get_host_cpu_name()) + CPU_FEATURES
@@ -48,36 +50,60 @@ def intrinsic(function: Callable) -> Any:
 
 
 def helper(*, reorder: bool = False, inline: bool = True) -> Callable[[Callable], Any]:
-    """Compile a function that only kernels call."""
-    return njit(fastmath=REORDER if reorder else False, forceinline=inline, **_OPTIONS)
+    """Compile a function that only kernels call, and so needs no wrapper for Python."""
+    options = {**_OPTIONS, "fastmath": REORDER if reorder else False}
+    return extending.register_jitable(forceinline=inline, **options)
 
 
 def kernel(*, reorder: bool = False) -> Callable[[Callable], Callable]:
     """Compile a function that Python calls, on first use, and cache the code on disk."""
-    options: dict[str, Any] = {**_OPTIONS, "fastmath": REORDER if reorder else False}
+    options = {**_OPTIONS, "fastmath": REORDER if reorder else False}
 
     def decorate(function: Callable) -> Callable:
-        compiled: dict[tuple, Callable] = {}
+        by_signature: dict[tuple, Callable] = {}
+        # Numba checks arrays far sooner than Python could, so the last match is simply tried.
+        # It would convert a number without a word, so the types of those are part of the key.
+        last_used: dict[tuple, Callable] = {}
 
         @wraps(function)
         def call(*args: Any) -> Any:
-            kinds = _kinds(args)
-            if known := compiled.get(kinds):
-                return known(*args)
-            variant = _named_for(function, kinds)
+            key = getattr(args[0], "dtype", None), *map(type, args)
             try:
-                dispatcher = compiled.setdefault(kinds, njit(cache=True, **options)(variant))
-            except RuntimeError:  # no cache folder is writable
-                dispatcher = compiled.setdefault(kinds, njit(**options)(variant))
-            try:
-                return dispatcher(*args)
-            except (OSError, EOFError, UnpicklingError):  # a full disk, or a cache cut short
-                compiled[kinds] = njit(**options)(variant)
-                return compiled[kinds](*args)
+                return last_used[key](*args)
+            except (KeyError, TypeError):
+                signature = tuple(map(typeof, args))
+            if signature not in by_signature:
+                with _compiling():
+                    if signature not in by_signature:
+                        by_signature[signature] = _compile(function, signature, options)
+            last_used[key] = by_signature[signature]
+            return by_signature[signature](*args)
 
         return call
 
     return decorate
+
+
+def _compile(function: Callable, signature: tuple, options: dict[str, Any]) -> Callable:
+    variant = _named_for(function, signature)
+    try:
+        return njit([signature], cache=True, **options)(variant)
+    # No cache folder is writable, the disk is full, or a cached file was cut short.
+    except (RuntimeError, OSError, EOFError, UnpicklingError):
+        return njit([signature], **options)(variant)
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Numba makes so many objects that the garbage collector would take a tenth of the time."""
+    with _ONE_AT_A_TIME:
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collects:
+                gc.enable()
 
 
 class _Announcer(event.Listener):
@@ -101,19 +127,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def _kinds(args: tuple) -> tuple:
-    return tuple(
-        [
-            (a.dtype.char, a.flags.num & _TYPE_FLAGS) if type(a) is np.ndarray else type(a)
-            for a in args
-        ]
-    )
-
-
-_TYPE_FLAGS = 0x0001 | 0x0400  # C-contiguous and writeable: both are part of an array's Numba type
-
-
-def _named_for(function: Callable, kinds: tuple) -> Callable:
+def _named_for(function: Callable, signature: tuple) -> Callable:
     """A copy of `function` with cache files of its own.
 
     Numba numbers the cache files of a function without a lock, so two processes that compile
@@ -121,6 +135,6 @@ def _named_for(function: Callable, kinds: tuple) -> Callable:
     and CPU means that racing processes only ever write the same thing.
     """
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
-    digest = hashlib.sha256(f"{_BUILD}{kinds}".encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{_BUILD}{signature}".encode()).hexdigest()[:16]
     copy.__qualname__ = f"{function.__qualname__}_{digest}"
     return copy

@@ -1,4 +1,4 @@
-"""Picks rows and candidates by their keys or gains."""
+"""Picks rows by their keys."""
 
 import numpy as np
 
@@ -38,19 +38,3 @@ def _fill_heaps(keys: np.ndarray, groups: np.ndarray, heaps: np.ndarray) -> None
             if worst_at == at:
                 break
             at = worst_at
-
-
-@kernel(reorder=True)
-def take_best_candidate(table: np.ndarray, weights: np.ndarray, costs: np.ndarray) -> int:
-    """The column of `table` that lowers the weighted `costs` most, or -1. Lowers `costs` by it."""
-    gains = np.zeros(table.shape[1])
-    for i in range(len(costs)):
-        for c in range(len(gains)):
-            gains[c] += weights[i] * max(costs[i] - table[i, c], 0.0)
-    best = 0
-    for c in range(len(gains)):
-        if gains[c] > gains[best]:
-            best = c
-    for i in range(len(costs)):
-        costs[i] = min(costs[i], table[i, best])
-    return best if gains[best] > 0 else -1

@@ -72,7 +72,8 @@ class SparseSums:
         from scipy.sparse import csr_array
 
         values = np.zeros(len(self.features))
-        _divide(*self.sums.parts, read_only(self.starts), *self.weights.parts, values)
+        sums, weights = self.sums, self.weights
+        _divide(sums.high, sums.low, self.starts, weights.high, weights.low, values)
         shape = len(self.starts) - 1, self.n_features
         return csr_array((values, self.features, self.starts), shape)
 

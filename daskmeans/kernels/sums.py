@@ -67,7 +67,7 @@ class DenseSums:
     def means(self, otherwise: np.ndarray) -> np.ndarray:
         """Each cluster's mean, or its row of `otherwise` if it has no weight."""
         means = np.array(otherwise, order="C")
-        _means(*self.sums.parts, *self.weights.parts, means)
+        _means(self.sums.high, self.sums.low, self.weights.high, self.weights.low, means)
         return means
 
 

@@ -48,8 +48,12 @@ class Tally:
         return self.total_weights.values
 
     @property
+    def has_empty_cluster(self) -> bool:
+        return np.count_nonzero(self.total_weights.high) < len(self.costs)
+
+    @property
     def cost(self) -> float:
-        return float(self.costs.sum())
+        return sum(self.costs.tolist())  # for a few clusters, far sooner than NumPy
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,9 @@ class Euclidean(Metric):
 
     def update(self, points: np.ndarray, tally: Tally, hint: Hint) -> Step:
         means = self.project(tally.evidence.means(points), points)
-        exact = tally.costs == 0  # projecting a centre that equals its rows could round it
-        means[exact] = points[exact]
+        if np.count_nonzero(tally.costs) < len(points):
+            exact = tally.costs == 0  # projecting a centre that equals its rows could round it
+            means[exact] = points[exact]
         if self.pricing:
             carried = "prices", "window", "n_offers"
             return Step(means, {name: np.array(getattr(self.pricing, name)) for name in carried})

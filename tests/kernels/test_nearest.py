@@ -38,6 +38,27 @@ def follow(rows, points, passes, geometry="squared", weights=None, disturb=None)
     return memo
 
 
+@pytest.mark.parametrize("geometry", ["squared", "manhattan"])
+@pytest.mark.parametrize("d", [1, 5, 8, 30])
+def test_the_plain_search_and_the_screens_can_take_turns(monkeypatch, geometry, d):
+    rows = np.random.default_rng(d).integers(-2, 3, (400, d)).astype(np.float32)  # with ties
+    limits = iter([10**9, 0, 0, 10**9, 10**9, 0])
+
+    def switch(points):
+        monkeypatch.setattr("daskmeans.kernels.centers.PLAIN_WORK", next(limits))
+        return points
+
+    follow(rows, switch(rows[:9].astype(float)), 5, geometry, disturb=switch)
+
+
+def test_the_plain_search_gives_second_gaps_and_no_label_to_a_bad_row(monkeypatch):
+    monkeypatch.setattr("daskmeans.kernels.centers.PLAIN_WORK", 10**9)
+    centers = Centers(np.array([[0.0], [4], [10]]), "squared")
+    labels, gaps, seconds = centers.two_nearest(as_rows(np.c_[[9, 2, np.nan, np.inf]]), {})
+    assert labels.tolist() == [2, 0, -1, -1]
+    assert (gaps[:2].tolist(), seconds[:2].tolist()) == ([1, 4], [25, 4])
+
+
 @given(
     n=st.integers(1, 1500),
     d=st.sampled_from([1, 2, 3, 8, 13, 24, 33, 70]),

@@ -7,7 +7,6 @@ import numpy as np
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Block
 from daskmeans.kernels.rows import as_points, take_rows
-from daskmeans.kernels.selection import take_best_candidate
 from daskmeans.metrics.base import Metric, totals
 
 _MOST_STEPS = 256  # a step reads all rows, so for a larger k it takes several centres
@@ -36,8 +35,11 @@ def plus_plus(
             costs = np.minimum(costs, _costs_to(block, metric, taken))
             continue
         table = metric.costs(metric.centers(take_rows(block.rows, drawn)).all_gaps(block.rows))
-        if (best := take_best_candidate(table, weights, costs)) >= 0:
+        np.minimum(table, costs[:, None], out=table)
+        best = int(np.einsum("i,ic->c", weights, table).argmin()) if trials > 1 else 0
+        if (table[:, best] < costs).any():
             chosen.append(drawn[best])
+            costs = table[:, best].copy()
     return as_points(take_rows(block.rows, np.array(chosen)))
 
 

@@ -21,7 +21,7 @@ from daskmeans.kernels.nearest.pruning import (
 from daskmeans.kernels.nearest.ranking import Found
 from daskmeans.kernels.nearest.scan import work_length
 from daskmeans.kernels.nearest.scoring import GROUP
-from daskmeans.kernels.nearest.screen import Screen, make_screen
+from daskmeans.kernels.nearest.screen import INTEGER, MANHATTAN, Screen, make_screen
 from daskmeans.kernels.nearest.sketch import make_sketch, sketch_cost
 from daskmeans.kernels.rows import read_only
 from daskmeans.kernels.simd.lanes import HAS_PAIR_PRODUCTS, WIDTH, new_tile
@@ -72,7 +72,7 @@ class Bounds:
         if self.centers is not None and self.scale == screen.scale:
             # The label -1 looks up the place before the first.
             drift = np.zeros(1 + max(k, len(self.centers)), np.float32)[1:]
-            measure_drift(self.centers, centers, screen, drift)
+            measure_drift(self.centers, centers, screen.mode == MANHATTAN, screen.scale, drift)
             order = drift[:k].argsort()
 
         def plan(scan_cost: float) -> tuple[np.ndarray, float, float]:
@@ -83,10 +83,10 @@ class Bounds:
             return fast[:count], slow, cost
 
         (fast, slow, cost), full = plan(LOADING + k), screen
-        if not tight and (
-            rough := screens.cheapest(rows, cost * len(rows) / k, self._relied_on(drift, order))
-        ):
-            full, (fast, slow, cost) = rough[1], plan(LOADING + rough[0])
+        if screen.mode == INTEGER and not tight:
+            relied_on = self._relied_on(drift, order)
+            if rough := screens.cheapest(rows, cost * len(rows) / k, relied_on):
+                full, (fast, slow, cost) = rough[1], plan(LOADING + rough[0])
         self.run(rows, centers, screen, full, drift, fast, slow)
 
     def _relied_on(self, drift: np.ndarray, order: np.ndarray | None) -> bool:

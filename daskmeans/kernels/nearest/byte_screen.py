@@ -17,7 +17,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from daskmeans.kernels.jit import helper, kernel
-from daskmeans.kernels.nearest.scoring import GROUP, ROUNDER, Ahead, fetch_ahead, score_of
+from daskmeans.kernels.nearest.scoring import GROUP, ROUNDER, Ahead, fetch_ahead, score_of, share_of
 from daskmeans.kernels.nearest.screen import BYTES, INTEGER, TINY, Screen, float_error
 from daskmeans.kernels.simd.lanes import (
     HAS_QUAD_PRODUCTS,
@@ -184,7 +184,7 @@ def score_bytes(
 
     ones, p = splat_integer(0x10001), 0
     for g in range(0, len(offsets), GROUP):
-        fetch_ahead(ahead, g)
+        share = share_of(ahead, g, len(offsets))
         t0 = t1 = t2 = t3 = splat(0)
         w = 0
         for _ in range(n_runs):
@@ -192,6 +192,7 @@ def score_bytes(
             s2, s3 = splat_at(panel, p + 2), splat_at(panel, p + 3)
             p += GROUP
             for _ in range(words // _UNROLLED):
+                fetch_ahead(share, _WORD * w)
                 for _ in range(_UNROLLED):
                     x = load(work, w)
                     s0 = add_byte_products(x, splat_at(panel, p), s0)

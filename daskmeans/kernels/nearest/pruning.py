@@ -36,12 +36,13 @@ _NET_SHARE = 0.7  # of a full scan's cost; the fresh bounds that it leaves repay
 
 
 @kernel()
-def measure_drift(old: np.ndarray, new: np.ndarray, screen: Screen, drift: np.ndarray) -> None:
-    manhattan = screen.mode == MANHATTAN
+def measure_drift(
+    old: np.ndarray, new: np.ndarray, manhattan: bool, scale: float, drift: np.ndarray
+) -> None:
     for c in range(len(drift)):
         drift[c] = np.inf  # stands for a centre that was added or removed
         if c < len(old) and c < len(new):
-            drift[c] = upper_bound(gap(old, c, new, c, manhattan), manhattan, screen.scale)
+            drift[c] = upper_bound(gap(old, c, new, c, manhattan), manhattan, scale)
 
 
 @kernel()

@@ -26,6 +26,7 @@ from daskmeans.kernels.nearest.screen import BYTES, FLOAT, INTEGER, MANHATTAN, S
 from daskmeans.kernels.nearest.sketch import finish_sketch
 from daskmeans.kernels.simd.borrowing import borrowed
 from daskmeans.kernels.simd.lanes import (
+    HAS_PAIR_PRODUCTS,
     WIDTH,
     absolute,
     add,
@@ -41,6 +42,8 @@ from daskmeans.kernels.simd.lanes import (
 from daskmeans.kernels.simd.row_loads import SIDE
 from daskmeans.kernels.simd.transpose import load_square
 
+_STRIP = min(WIDTH, 16)  # rows that are read side by side; the CPU could not follow more
+_LONG_ROW_BYTES = 256  # longer rows are fetched a little at a time, while a tile is scored
 _HUGE = 1e30  # sizes below this cannot overflow a score
 
 
@@ -78,41 +81,49 @@ def score_tile(
     count: int,
     which: np.ndarray,
     screen: Screen,
+    steps: np.ndarray | None,
     work: np.ndarray,
 ) -> tuple[Any, Any]:
     """Score the tile that starts at `picks[first]`, into `work` from `len(origin) + 1` on.
 
+    `steps` is the screen's. As an argument, None keeps Numba from compiling the code for wide rows.
     Returns the rows' sizes, and the part of their scores that depends on them alone.
     """
-    mode, origin, scale, panel, offsets, steps, error, floor, basis = screen
-    manhattan, sketched, scores = mode == MANHATTAN, len(basis) > 0, len(origin) + 1
-    # A sketch's coordinates are float scores against its basis, whose last row is all 0.
-    floats = (which[: len(basis)], basis, basis[-1]) if sketched else (which, panel, offsets)
-    float_which, float_panel, float_offsets = floats
-    row_bytes = rows.shape[1] * rows.itemsize
-    scattered = picks[count - 1] - picks[0] >= count
-    spread = mode != FLOAT and not manhattan and row_bytes >= 256 and len(which) >= GROUP * WIDTH
-    for f in range(0, len(origin), SIDE):
-        for lane in range(0, WIDTH, SIDE):
-            load_square(work, lane, f, rows, picks, first + lane, origin, scale)
+    mode, origin, scale, panel, offsets, _, error, floor, basis = screen
+    manhattan, scores = mode == MANHATTAN, len(origin) + 1
+    for strip in range(0, WIDTH, _STRIP):
+        for f in range(0, len(origin), SIDE):
+            for lane in range(strip, strip + _STRIP, SIDE):
+                load_square(work, lane, f, rows, picks, first + lane, origin, scale)
+
     following, last = first + WIDTH, min(first + 2 * WIDTH, count)
-    ahead = rows, picks, following, last if spread else 0
-    if scattered and not spread:
-        for j in range(following, last):
-            prefetch_row(rows, picks[np.uint64(j)])
-    elif not spread:
-        for offset in range(0, min(WIDTH * row_bytes, 4096), 64):
-            prefetch(rows, (picks[np.uint64(first)] + WIDTH) * row_bytes + offset)
+    row_bytes = rows.shape[1] * rows.itemsize
+    is_short = row_bytes < _LONG_ROW_BYTES
+    if is_short:
+        if picks[count - 1] - picks[0] >= count:
+            for j in range(following, last):
+                prefetch_row(rows, picks[np.uint64(j)])
+        else:
+            for offset in range(0, min(WIDTH * row_bytes, 4096), 64):
+                prefetch(rows, (picks[np.uint64(first)] + WIDTH) * row_bytes + offset)
     size = _sizes(work, rows.shape[1], manhattan)
     base = multiply_add(size, splat(-error if manhattan else 1 - error), splat(-floor))
+    if steps is None:
+        score_floats(work, scores, which, panel, offsets, base, manhattan, None)
+        return size, base
+
+    ahead, sketched = (rows, picks, following, 0 if is_short else last), len(basis) > 0
     if mode == FLOAT or manhattan or sketched:
+        # A sketch's coordinates are float scores against its basis, whose last row is all 0.
+        floats = (which[: len(basis)], basis, basis[-1]) if sketched else (which, panel, offsets)
         start = splat(0) if sketched else base
-        score_floats(work, scores, float_which, float_panel, float_offsets, start, manhattan)
-    if mode == INTEGER:
-        scored = finish_sketch(work, scores, len(basis), size, error) if sketched else size
-        score_integers(work, scores, which, panel, offsets, steps, base, scored, ahead)
-    elif mode == BYTES:
-        score_bytes(work, scores, panel, offsets, steps, base, rows.shape[1], ahead)
+        score_floats(work, scores, floats[0], floats[1], floats[2], start, manhattan, ahead)
+    if HAS_PAIR_PRODUCTS:
+        if mode == INTEGER:
+            scored = finish_sketch(work, scores, len(basis), size, error) if sketched else size
+            score_integers(work, scores, which, panel, offsets, steps, base, scored, ahead)
+        elif mode == BYTES:
+            score_bytes(work, scores, panel, offsets, steps, base, rows.shape[1], ahead)
     return size, base
 
 
@@ -144,7 +155,7 @@ def scan(
     scores, n_tied, n_gaps = len(origin) + 1, 0, 0
     pad_picks(picks, count)
     for first in range(0, count, WIDTH):
-        size, base = score_tile(rows, picks, first, count, which, screen, work)
+        size, base = score_tile(rows, picks, first, count, which, screen, screen.steps, work)
         nearest, runner_up, place = two_best(work, scores, len(which))
         if sketched or mode == BYTES:
             nearest = splat(np.inf)

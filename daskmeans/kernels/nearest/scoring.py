@@ -32,8 +32,6 @@ from daskmeans.kernels.simd.row_loads import SIDE
 
 GROUP = 4  # centres scored in one sweep over the features, each in registers of its own
 ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
-_PIECE = 1024  # bytes
-
 Ahead = tuple[np.ndarray, np.ndarray, int, int]  # rows, picks, and the range of picks to fetch
 
 
@@ -49,15 +47,20 @@ def _group(which: np.ndarray, g: int) -> tuple[Any, Any, Any, Any]:
 
 
 @helper()
-def fetch_ahead(ahead: Ahead, g: int) -> None:
-    """Start to read a piece of the next tile's long rows. A CPU drops a burst of such requests."""
+def share_of(ahead: Ahead, g: int, n_centers: int) -> Ahead:
+    """The rows of the next tile that are fetched while the centres from `g` on are scored."""
     rows, picks, first, last = ahead
-    length, group = rows.shape[1] * rows.itemsize, np.uint64(g) // np.uint64(GROUP)
-    j = first + np.int64(group % np.uint64(WIDTH))
-    start = np.int64(group // np.uint64(WIDTH)) * _PIECE
-    if j < last and start < length:
-        for offset in range(start, min(start + _PIECE, length) + 1, 64):
-            prefetch(rows, picks[np.uint64(j)] * length + offset)
+    step = WIDTH * GROUP // n_centers + 1
+    first += g // GROUP * step
+    return rows, picks, first, min(first + step, last)
+
+
+@helper()
+def fetch_ahead(ahead: Ahead, f: int) -> None:
+    """Start to read these rows at feature `f`. A CPU would drop a burst of whole rows."""
+    rows, picks, first, last = ahead
+    for j in range(first, last):
+        prefetch(rows, (picks[np.uint64(j)] * rows.shape[1] + f) * rows.itemsize)
 
 
 @helper()
@@ -69,13 +72,18 @@ def score_floats(
     offsets: np.ndarray,
     base: Any,
     manhattan: bool,
+    ahead: Ahead | None,
 ) -> None:
     for g in range(0, len(which), GROUP):
         c0, c1, c2, c3 = _group(which, g)
+        if ahead is not None:
+            share = share_of(ahead, g, len(which))
         s0, s1 = add(base, splat(offsets[c0])), add(base, splat(offsets[c1]))
         s2, s3 = add(base, splat(offsets[c2])), add(base, splat(offsets[c3]))
         if manhattan:
             for f in range(panel.shape[1]):
+                if ahead is not None and f % SIDE == 0:
+                    fetch_ahead(share, f)
                 x = load(work, f)
                 s0 = add(s0, absolute(subtract(x, splat(panel[c0, f]))))
                 s1 = add(s1, absolute(subtract(x, splat(panel[c1, f]))))
@@ -83,6 +91,8 @@ def score_floats(
                 s3 = add(s3, absolute(subtract(x, splat(panel[c3, f]))))
         else:
             for f in range(panel.shape[1]):
+                if ahead is not None and f % SIDE == 0:
+                    fetch_ahead(share, f)
                 x = load(work, f)
                 s0 = multiply_add(x, splat(panel[c0, f]), s0)
                 s1 = multiply_add(x, splat(panel[c1, f]), s1)
@@ -124,9 +134,10 @@ def score_integers(
         store(work, f, pack_pairs(even, odd))
     for g in range(0, len(which), GROUP):
         c0, c1, c2, c3 = _group(which, g)
-        fetch_ahead(ahead, g)
+        share = share_of(ahead, g, len(which))
         t0 = t1 = t2 = t3 = splat(0)
         for first in range(0, panel.shape[1], SIDE // 2):
+            fetch_ahead(share, 2 * first)
             for offset in range(SIDE // 2):
                 pair = np.uint64(first + offset)
                 x = load(work, pair)

@@ -19,6 +19,7 @@ FLOAT, INTEGER, BYTES, MANHATTAN = range(4)
 INTEGER_LENGTH = 32000.0  # vectors of this length fit int16, and their dot products int32
 TINY = 1e-30  # above all that underflow can lose
 
+_WIDE = 24  # features, from which integers pay
 _NO_BASIS = np.empty((0, 0), np.float32)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -31,7 +32,8 @@ class Screen(NamedTuple):
     scale: float
     panel: np.ndarray  # FLOAT: -2c. INTEGER: int16 pairs of c. BYTES: bytes of c. MANHATTAN: c.
     offsets: np.ndarray  # the part of a score that depends on the centre alone
-    steps: np.ndarray  # -2 times what one unit of the centre's integers stands for
+    # -2 times what one unit of the centre's integers stands for. None for narrow rows.
+    steps: np.ndarray | None
     error: float
     floor: float
     basis: np.ndarray  # if not empty, rows and centres are scored by their sketches
@@ -39,16 +41,10 @@ class Screen(NamedTuple):
 
 def make_screen(centers: np.ndarray, dtype: np.dtype, manhattan: bool) -> Screen:
     k, d = centers.shape
-    integer = HAS_PAIR_PRODUCTS and d >= 24 and k >= 24
+    integer = HAS_PAIR_PRODUCTS and d >= _WIDE and k >= 24
     mode = MANHATTAN if manhattan else INTEGER if integer else FLOAT
-    origin = np.zeros(d + -d % SIDE)
-    # A median, so that one far centre does not cost all others their precision.
-    some = np.sort(centers[:: -(-k // 31)], axis=0)
-    origin[:d] = some[len(some) // 2]
-    narrow = fits_float32(dtype)
-    if narrow:
-        origin[:] = np.minimum(np.maximum(origin, -FLOAT32_MAX), FLOAT32_MAX).astype(np.float32)
-    reach = _reach(centers, origin)
+    origin, narrow = np.zeros(d + -d % SIDE), fits_float32(dtype)
+    reach = _find_origin(centers, centers[:: -(-k // 31)].copy(), narrow, origin)
     # In coarse steps, because bounds from an earlier pass hold only while the scale stays.
     limit = 120 if narrow else 1000
     scale = 2.0 ** -max(-limit, min(limit, 8 * round(math.frexp(reach)[1] / 8)))
@@ -80,24 +76,45 @@ def lay_out(
 ) -> Screen:
     k, d = centers.shape
     panel = np.zeros((k + 1, len(origin) // 2 if mode == INTEGER else d), np.float32)
-    offsets, steps = np.zeros((2, k + 1), np.float32)
-    screen = Screen(mode, origin, scale, panel, offsets, steps, error, floor, _NO_BASIS)
-    _fill(centers, screen, panel.view(np.int16))
-    return screen
+    offsets, steps = np.zeros(k + 1, np.float32), np.zeros(k + 1, np.float32)
+    _fill(centers, mode, origin, scale, error, panel, panel.view(np.int16), offsets, steps)
+    wide_steps = steps if d >= _WIDE else None
+    return Screen(mode, origin, scale, panel, offsets, wide_steps, error, floor, _NO_BASIS)
 
 
 @kernel()
-def _reach(centers: np.ndarray, origin: np.ndarray) -> float:
-    reach = 0.0
+def _find_origin(centers: np.ndarray, some: np.ndarray, narrow: bool, origin: np.ndarray) -> float:
+    """Set `origin` to the median of `some`, and return how far the centres reach from it.
+
+    With a median, one far centre does not cost all others their precision.
+    """
+    (n, d), reach = some.shape, 0.0
+    for last in range(n - 1, n // 2 - 1, -1):  # sorts the upper half, all features at once
+        for c in range(last):
+            for f in range(d):
+                a, b = some[c, f], some[last, f]
+                some[c, f], some[last, f] = a if a < b else b, b if a < b else a
+    for f in range(d):
+        middle = some[n // 2, f]
+        origin[f] = np.float32(min(max(middle, -FLOAT32_MAX), FLOAT32_MAX)) if narrow else middle
     for c in range(len(centers)):
-        for f in range(centers.shape[1]):
+        for f in range(d):
             reach = max(reach, abs(centers[c, f] - origin[f]))
     return reach
 
 
 @kernel(reorder=True)
-def _fill(centers: np.ndarray, screen: Screen, integers: np.ndarray) -> None:
-    mode, origin, scale, panel, offsets, steps, error, _, _ = screen
+def _fill(
+    centers: np.ndarray,
+    mode: int,
+    origin: np.ndarray,
+    scale: float,
+    error: float,
+    panel: np.ndarray,
+    integers: np.ndarray,
+    offsets: np.ndarray,
+    steps: np.ndarray,
+) -> None:
     k, d = centers.shape
     offsets[k] = np.inf
     for c in range(k):

@@ -102,7 +102,7 @@ def _search(
     for first in range(0, len(rows), WIDTH):
         count = min(WIDTH, len(rows) - first)
         lanes = -1 if count == 64 else (1 << count) - 1
-        base = score_tile(rows, picks, first, len(rows), which, screen, work)[1]
+        base = score_tile(rows, picks, first, len(rows), which, screen, screen.steps, work)[1]
         for c in range(len(prices)):
             price = min(prices[c] * scale * second_scale * DOWN, FLOAT32_MAX)
             store(work, at + c, add(load(work, at + c), splat(price)))
