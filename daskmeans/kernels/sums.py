@@ -23,6 +23,7 @@ from daskmeans.kernels.nearest.listed import order_by
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
 from daskmeans.kernels.simd.lanes import (
     WIDTH,
+    aligned_zeros,
     broadcast,
     differ,
     load,
@@ -39,7 +40,8 @@ from daskmeans.kernels.simd.row_loads import (
 
 _COUNT, _MEMBERS, _WEIGHT, _LOW_WEIGHT, _SQUARES, _PEAK_WEIGHT, _PEAK_SQUARES = range(7)
 _ANCHOR, _HIGH, _LOW = range(3)
-_BATCH = 1024
+_BATCH = 4096
+_FETCHED = 24  # rows that are on their way from memory
 _MOST_CANCELLATION = 256.0  # beyond this a cluster's sums are taken again from its rows
 
 
@@ -55,7 +57,8 @@ class DenseSums:
         table = _new_table(k, rows.shape[1])
         labels, totals = read_only(labels, np.int32), Totals.of(labels, weights, k)
         _add_rows(rows, NO_WEIGHTS if weights is None else weights, labels, table)
-        return cls(_sums_in(table, rows.shape[1]), totals)
+        sums = (table[:, part, : rows.shape[1]].copy() for part in (_HIGH, _LOW))
+        return cls(Totals(*sums), totals)
 
     def __add__(self, other: DenseSums) -> DenseSums:
         return DenseSums(self.sums + other.sums, self.weights + other.weights)
@@ -135,32 +138,27 @@ class Ledger:
     ) -> tuple[DenseSums, np.ndarray, np.ndarray]:
         """Each cluster's sums, number of rows and cost. Rows labelled -1 are left out."""
         k = len(centers)
-        if (more := k - len(self.moments)) > 0:
-            added = _new_table(more, rows.shape[1])
-            self.table = np.concatenate([self.table, added]) if len(self.table) else added
-            self.moments = np.concatenate([self.moments, np.zeros((more, 7))])
+        if (known := len(self.moments)) < k:
+            table, moments = _new_table(k, rows.shape[1]), np.zeros((k, 7))
+            table[:known], moments[:known] = self.table, self.moments
+            self.table, self.moments = table, moments
         weights = NO_WEIGHTS if weights is None else weights
         state = self.table, self.moments
-        costs, stale = np.empty(k), np.zeros(k, np.bool_)
+        costs, stale = np.empty(k), np.empty(k, np.bool_)
+        high, low = np.empty(centers.shape), np.empty(centers.shape)
         _move_rows(rows, weights, labels, self.counted, *state)
-        if _costs(centers, *state, costs, stale):
+        if _read_off(centers, *state, high, low, costs, stale):
             _restart(rows, weights, centers, stale, np.full(k, np.inf), self.counted, *state)
             _move_rows(rows, weights, labels, self.counted, *state)
-            _costs(centers, *state, costs, stale)
-        sums = DenseSums(
-            _sums_in(self.table[:k], rows.shape[1]),
-            Totals(self.moments[:k, _WEIGHT].copy(), self.moments[:k, _LOW_WEIGHT].copy()),
-        )
-        return sums, self.moments[:k, _COUNT].astype(np.int64), costs
+            _read_off(centers, *state, high, low, costs, stale)
+        moments = self.moments[:k].T.copy()
+        sums = DenseSums(Totals(high, low), Totals(moments[_WEIGHT], moments[_LOW_WEIGHT]))
+        return sums, moments[_COUNT].astype(np.int64), costs
 
 
 def _new_table(k: int, d: int) -> np.ndarray:
     """For each cluster its anchor and both parts of its sum, padded to whole vectors."""
-    return np.zeros((k, 3, d + -d % SIDE))
-
-
-def _sums_in(table: np.ndarray, d: int) -> Totals:
-    return Totals(table[:, _HIGH, :d].copy(), table[:, _LOW, :d].copy())
+    return aligned_zeros((k, 3, d + -d % SIDE), np.float64)
 
 
 @intrinsic
@@ -242,6 +240,8 @@ def _move_rows(
             changed = differ(load(labels, t), load(counted, t))
             while changed:
                 picks[count] = t * WIDTH + lowest_bit(changed)
+                if count < _FETCHED:
+                    prefetch_row(rows, np.int64(picks[count]))
                 count, changed = count + 1, without_lowest_bit(changed)
         for i in range(last - last % WIDTH, last):
             picks[count] = i
@@ -255,8 +255,8 @@ def _move_rows(
                 label = counted[i] if leaving else labels[i]
                 if label < 0:
                     continue
-                if leaving and j + 8 < count:
-                    prefetch_row(rows, np.int64(picks[j + 8]))
+                if leaving and j + _FETCHED < count:
+                    prefetch_row(rows, np.int64(picks[j + _FETCHED]))
                 c, weight = np.uint32(label), weights[i] if len(weights) else 1.0
                 moments[c, _COUNT] += sign
                 if weight == 0:
@@ -288,21 +288,23 @@ def _plus(total: float, term: float) -> float:
 
 
 @kernel()
-def _costs(
+def _read_off(
     centers: np.ndarray,
     table: np.ndarray,
     moments: np.ndarray,
+    highs: np.ndarray,
+    lows: np.ndarray,
     costs: np.ndarray,
     stale: np.ndarray,
 ) -> bool:
-    """Fill `costs`, and flag the clusters in which too much has cancelled to trust them."""
+    """Fill in the sums and costs. Flag the clusters in which too much has cancelled."""
     any_stale = False
     for c in range(len(centers)):
         weight, low_weight = moments[c, _WEIGHT], moments[c, _LOW_WEIGHT]
         cost = moments[c, _SQUARES]
         for f in range(centers.shape[1]):
             anchor, high, low = table[c, _ANCHOR, f], table[c, _HIGH, f], table[c, _LOW, f]
-            offset = centers[c, f] - anchor
+            offset, highs[c, f], lows[c, f] = centers[c, f] - anchor, high, low
             about = multiply_add(-weight, anchor, high) + (low - low_weight * anchor)
             cost = _plus(cost, offset * ((weight + low_weight) * offset - 2 * about))
         costs[c] = cost

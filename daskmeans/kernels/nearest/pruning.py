@@ -19,12 +19,15 @@ from daskmeans.kernels.simd.lanes import (
     add,
     load,
     look_up,
+    lowest_bit,
     multiply,
     not_above,
+    prefetch_tile_row,
     splat,
     store,
     subtract,
     where_less,
+    without_lowest_bit,
 )
 
 BATCH = 1024  # rows that go through all three stages together, while they are in cache
@@ -102,6 +105,9 @@ def assign(
         last, count = min(first + BATCH, len(rows)), np.int64(0)
         if len(drift):
             for t in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
+                prefetch_tile_row(labels, t + BATCH // WIDTH)
+                prefetch_tile_row(upper, t + BATCH // WIDTH)
+                prefetch_tile_row(lower, t + BATCH // WIDTH)
                 near = multiply(add(load(upper, t), look_up(drift, labels, t)), splat(UP))
                 far = multiply(subtract(load(lower, t), splat(most_drift)), splat(DOWN))
                 failing = not_above(far, near)
@@ -109,10 +115,9 @@ def assign(
                 far = where_less(near, far, far, far_slow)
                 store(upper, t, near)
                 store(lower, t, where_less(splat(0), far, far, splat(0)))
-                if failing:
-                    for lane in range(WIDTH):
-                        picks[np.uint64(count)] = t * WIDTH + lane
-                        count += (failing >> lane) & 1
+                while failing:
+                    picks[np.uint64(count)] = t * WIDTH + lowest_bit(failing)
+                    count, failing = count + 1, without_lowest_bit(failing)
             while count and picks[count - 1] >= last:  # padding
                 count -= 1
         # With few centres, picking out many rows costs as much as a scan of all, which also

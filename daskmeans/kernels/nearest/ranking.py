@@ -82,6 +82,12 @@ def upper_bound(gap: float, manhattan: bool, scale: float) -> float:
 
 
 @helper()
+def score_limit(gap: float, manhattan: bool, scale: float) -> float:
+    """A centre whose score is above this is farther than `gap`."""
+    return (gap * scale if manhattan else gap * scale * scale) * UP + TINY
+
+
+@helper()
 def settle_rows(
     rows: np.ndarray,
     picks: np.ndarray,
@@ -113,7 +119,7 @@ def settle_rows(
         places[j] = guess = min(places[j], count - 1)  # NaN may have picked the padding
         value = gap(rows, picks[j], centers, which[guess], manhattan)
         exact[0, lane], exact[1, lane] = value, np.inf
-        work[limits, lane] = (value * scale if manhattan else value * scale * scale) * UP + TINY
+        work[limits, lane] = score_limit(value, manhattan, scale)
         work[np.uint64(at + guess), lane] = np.inf
 
     # The scores of a row whose base is not finite rule out nothing.
@@ -139,7 +145,8 @@ def settle_rows(
                 value = gap(rows, picks[j], centers, which[c], manhattan)
                 n_gaps += 1
                 if value < exact[0, lane] or (value == exact[0, lane] and c < places[j]):
-                    places[j] = c
+                    places[j], work[limits, lane] = c, score_limit(value, manhattan, scale)
+                    limit = where_less(splat(-np.inf), base, load(work, limits), splat(np.inf))
                     exact[0, lane], value = value, exact[0, lane]
                 exact[1, lane] = min(exact[1, lane], value)
 

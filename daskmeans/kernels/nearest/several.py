@@ -5,9 +5,9 @@ import numpy as np
 from daskmeans.kernels.direct import gap
 from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.nearest.bounds import every_center
-from daskmeans.kernels.nearest.ranking import DOWN, UP
+from daskmeans.kernels.nearest.ranking import DOWN, score_limit
 from daskmeans.kernels.nearest.scan import score_tile, work_length
-from daskmeans.kernels.nearest.screen import FLOAT32_MAX, MANHATTAN, TINY, Screen
+from daskmeans.kernels.nearest.screen import FLOAT32_MAX, MANHATTAN, Screen
 from daskmeans.kernels.rows import NO_WEIGHTS, read_only
 from daskmeans.kernels.simd.borrowing import borrowed
 from daskmeans.kernels.simd.lanes import (
@@ -121,7 +121,7 @@ def _search(
                     _insert(labels, values, i, c, value + prices[c] if len(prices) else value)
             for lane in range(0 if stage else count):
                 bound = values[first + lane, n - 1] + window
-                least[n, lane] = bound * scale * second_scale * UP + TINY
+                least[n, lane] = score_limit(bound, manhattan, scale)
             limit = load(least, n)
         for row in range(first, first + count):
             for place in range(n, labels.shape[1]):

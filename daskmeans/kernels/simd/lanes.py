@@ -8,6 +8,7 @@ keep their bits in the same type, which costs nothing, and `load` and `store` ta
 32-bit values as such a tile.
 """
 
+import math
 import platform
 import re
 from collections.abc import Callable
@@ -34,11 +35,14 @@ _SHORTS = ir.VectorType(ir.IntType(16), 2 * WIDTH)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * WIDTH)
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros that start on a cache line. A vector that lies across two takes twice as long."""
+    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)
+
+
 def new_tile(length: int) -> np.ndarray:
-    """A tile that starts on a cache line."""
-    buffer = np.empty(length * WIDTH + 16, np.float32)
-    skip = -(buffer.__array_interface__["data"][0] // 4) % 16
-    return buffer[skip : skip + length * WIDTH].reshape(length, WIDTH)
+    return aligned_zeros((length, WIDTH), np.float32)
 
 
 class Lanes(types.Type):
@@ -232,6 +236,18 @@ def store(_: Any, tile: Any, row: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch_tile_row(_: Any, tile: Any, row: Any) -> Any:
+    """Start to read what `load` would. The row may lie beyond the tile's end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for offset in range(0, 4 * WIDTH, 64):
+            start = builder.add(builder.mul(args[1], args[1].type(4 * WIDTH)), args[1].type(offset))
+            _emit_prefetch(context, builder, signature, (args[0], start))
+
+    return types.void(tile, types.intp), emit
+
+
+@intrinsic
 def splat_at(_: Any, values: Any, index: Any) -> Any:
     """One value of a C-contiguous float32 array, by its flat index, in every lane."""
 
@@ -261,13 +277,13 @@ def look_up(_: Any, table: Any, indices: Any, row: Any) -> Any:
     return lanes(table, indices, types.intp), emit
 
 
+def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+
+
 @intrinsic
 def prefetch(_: Any, rows: Any, offset: Any) -> Any:
     """Start to read the cache line that lies `offset` bytes into `rows`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
-
-    return types.void(rows, types.intp), emit
+    return types.void(rows, types.intp), _emit_prefetch
