@@ -17,6 +17,7 @@ from daskmeans.algorithms import scores
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.blocks.block import Blocks
 from daskmeans.blocks.loading import open_blocks
+from daskmeans.blocks.threads import local_threads
 from daskmeans.errors import check_choice, check_integer
 from daskmeans.io.opening import as_source
 from daskmeans.metrics import METRICS, Euclidean
@@ -65,7 +66,7 @@ def silhouette(
         sample, positions = scores.silhouette_sample(
             blocks, found, sample_size, metric == "cosine", seed
         )
-    return scores.silhouette(METRICS[metric](), sample, positions)
+    return scores.silhouette(METRICS[metric](), sample, positions, local_threads())
 
 
 @contextmanager

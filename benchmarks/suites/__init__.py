@@ -12,6 +12,7 @@ from benchmarks.suites import (
     quality,
     sampling,
     shortcuts,
+    sparse,
 )
 
 SUITES = {
@@ -25,6 +26,7 @@ SUITES = {
         sampling,
         out_of_core,
         family,
+        sparse,
         etl,
         shortcuts,
         interfaces,

@@ -105,11 +105,9 @@ def descend(
             now.targets = targets if metric.extrapolates and not refilled else None
             step = metric.update(now.points, tally, now.hint)
 
-        row = {
-            "iteration": len(now.history) + 1,
-            "cost": tally.cost,
-            "shift": _shift(before, now.points),
-        }
+        row = {"iteration": len(now.history) + 1, "cost": tally.cost}
+        if on_pass is not None or rules.stop == "shift":  # nobody reads the history of a trial
+            row["shift"] = _shift(before, now.points)
         if rules.stop == "moved":
             row["moved"] = tally.moved
         filled = not (refilled and tally.has_empty_cluster)

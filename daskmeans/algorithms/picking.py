@@ -47,14 +47,13 @@ class ByCost:
     count: int
     per_cluster: bool = False
     seed: Seed | None = None  # draws in proportion to weighted cost; without, takes the farthest
-
-
+    growing: bool = False  # the centres are those of the last pick, and some more
 def costly_rows(blocks: Blocks, metric: Metric, points: Rows, rule: ByCost) -> Picks:
     return blocks.reduce(_pick_by_cost, metric, metric.centers(points), rule)
 
 
 def _pick_by_cost(block: Block, metric: Metric, centers: Centers, rule: ByCost) -> Picks:
-    labels, costs = metric.assign(block, centers)
+    labels, costs = (metric.assign_growing if rule.growing else metric.assign)(block, centers)
     if rule.seed is None:
         keys = np.where((block.weighted(costs) > 0) & (costs <= metric.cap), -costs, np.inf)
     else:

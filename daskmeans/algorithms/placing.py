@@ -26,6 +26,12 @@ def cuts(metric: Metric, centers: np.ndarray, rows: np.ndarray, share: float = _
     return metric.project(centers + share * (rows - centers), rows)
 
 
+def with_added(points: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """In the layout of `points`, because centres of text take long to transpose."""
+    both = np.empty_like(points, shape=(len(points) + len(added), points.shape[1]))
+    return np.concatenate([points, added], out=both)
+
+
 def centers_for(
     block: Block, metric: Metric, points: np.ndarray, tally: Tally, targets: np.ndarray
 ) -> np.ndarray:

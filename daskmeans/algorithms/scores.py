@@ -10,6 +10,7 @@ import numpy as np
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.survey import Flaws, find_flaws
 from daskmeans.blocks.block import Block, Blocks
+from daskmeans.blocks.threads import stream_here
 from daskmeans.errors import InputError
 from daskmeans.kernels.centers import Centers, Sums, sum_by_label
 from daskmeans.kernels.columns import normalize
@@ -58,6 +59,8 @@ def _count(block: Block) -> Census:
 
 def _positions(block: Block, ids: np.ndarray) -> np.ndarray:
     labels = block.row_weights()
+    if np.array_equal(ids, np.arange(len(ids))):  # as they nearly always are
+        return labels.astype(np.int32)
     return np.where(labels == -1, -1, np.searchsorted(ids, labels))
 
 
@@ -112,7 +115,7 @@ def _draw(block: Block, ids: np.ndarray, chances: np.ndarray, seed: Seed) -> Blo
     return block.take(np.flatnonzero(seed.uniforms(block) < chances[_positions(block, ids)]))
 
 
-def silhouette(metric: Metric, block: Block, labels: np.ndarray) -> float:
+def silhouette(metric: Metric, block: Block, labels: np.ndarray, threads: int = 1) -> float:
     """Rousseeuw (1987): how much nearer rows are to their own cluster than to the next."""
     order = np.argsort(labels, kind="stable")
     block, (_, starts, labels) = (
@@ -121,12 +124,14 @@ def silhouette(metric: Metric, block: Block, labels: np.ndarray) -> float:
     )
     weights = block.row_weights()
     sizes, widths = np.add.reduceat(weights, starts), np.zeros(len(block))
-    step = max(1, _SLAB // len(block))
-    for first in range(0, len(block) if len(sizes) > 1 else 0, step):
+    step = max(1, _SLAB // 4 // len(block))
+
+    def measure(first: int) -> None:
         part = slice(first, first + step)
         some = metric.centers(block.rows[part])
         distances = metric.distances(metric.costs(some.all_gaps(block.rows)))
-        sums = np.add.reduceat(distances * weights[:, None], starts).T
+        distances *= weights[:, None]
+        sums = np.add.reduceat(distances, starts).T
         own = np.arange(len(sums)), labels[part]
         others = sizes[labels[part]] - weights[part]
         within = sums[own] / np.where(others > 0, others, 1)
@@ -134,4 +139,7 @@ def silhouette(metric: Metric, block: Block, labels: np.ndarray) -> float:
         between = (sums / sizes).min(axis=1)
         larger = np.maximum(within, between)
         np.divide(between - within, larger, widths[part], where=(others > 0) & (larger > 0))
+
+    if len(sizes) > 1:
+        list(stream_here(threads, measure, range(0, len(block), step)))
     return float(np.average(widths, weights=weights))

@@ -13,7 +13,7 @@ import numpy as np
 
 from daskmeans.algorithms.descend import Descent, Rules, descend
 from daskmeans.algorithms.picking import ByCost, costly_rows
-from daskmeans.algorithms.placing import cuts
+from daskmeans.algorithms.placing import cuts, with_added
 from daskmeans.algorithms.randomness import Seed
 from daskmeans.algorithms.ward import MOST_JOINED, best_partners, join_cheapest, joined
 from daskmeans.blocks.block import Block, Blocks
@@ -96,7 +96,7 @@ class SplitMerge:
         while failures < patience and passes + _PASSES_OF_A_TRY < wanted and best.cost > 0:
             attempt += 1
             added = self.add_centers(blocks, best, count, seed / attempt, at_random=failures > 0)
-            grown = descend(blocks, best.metric, np.concatenate([best.points, added]), grow)
+            grown = descend(blocks, best.metric, with_added(best.points, added), grow)
             trial = descend(blocks, grown.metric, self._remove_centers(blocks, grown, k), settle)
             passes += grown.n_passes + trial.n_passes + 4
             if trial.cost >= best.cost * (1 - _LEAST_GAIN * share):
@@ -170,7 +170,7 @@ class SplitMerge:
         holes = [c for c in holes if c < left]
         points[holes] = points[[c for c in range(left, len(points)) if c not in removed]]
         if left == k:
-            return points[:k]
+            return points[:k].copy(order="K")
         return self._remove_centers(
             blocks, descend(blocks, metric, points[:left], Rules(max_iter=0)), k
         )
@@ -187,11 +187,12 @@ def _halve_and_join(blocks: Blocks, now: Descent, rules: Rules, seed: Seed) -> t
     """
     picks = costly_rows(blocks, now.metric, now.points, ByCost(1, per_cluster=True, seed=seed))
     added = cuts(now.metric, now.points[picks.groups], as_points(picks.block.rows))
-    points = np.concatenate([now.points, added])
+    points = with_added(now.points, added)
     halves = descend(blocks, now.metric, points, replace(rules, max_iter=3))
     points = join_cheapest(halves.points, halves.tally.weights, now.metric, len(now.points))
     if len(points) < len(now.points):
         return now, 0
+    points = np.asarray(points, order="F" if np.isfortran(now.points) else "C")
     trial = descend(blocks, halves.metric, points, rules)
     return trial, 2 * halves.n_passes + trial.n_passes + 1
 

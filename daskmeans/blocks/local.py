@@ -20,6 +20,8 @@ from daskmeans.blocks.block import (
 )
 from daskmeans.blocks.client import fits_in_memory
 from daskmeans.blocks.threads import stream_here
+from daskmeans.kernels.centers import NARROW
+from daskmeans.kernels.rows import is_sparse
 
 T = TypeVar("T")
 
@@ -39,6 +41,8 @@ class LocalBlocks(Blocks):
     def gather(cls, blocks: list[Block], threads: int = 1) -> LocalBlocks:
         """Cut the rows into blocks afresh. The list is emptied, to free the old ones."""
         target = block_bytes(sum(block.nbytes for block in blocks))
+        if is_sparse(blocks[0].rows) and blocks[0].rows.shape[1] > NARROW:
+            target //= 4  # a byte of these is more work, and so worth more threads
         return cls(recut(blocks, target), threads, gathered=True)
 
     def reduce(self, function: Callable[..., T], *shared: Any) -> T:

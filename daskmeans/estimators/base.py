@@ -50,9 +50,8 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
 
     def _distances(self, source: Source) -> Any:
         dtype = np.float32 if source.dtype == np.float32 else np.float64
-        return source.map_rows(
-            Labeller.of(self._current).distances, dtype, self.get_feature_names_out().tolist()
-        )
+        distances = partial(Labeller.of(self._current).distances, dtype=dtype)
+        return source.map_rows(distances, dtype, self.get_feature_names_out().tolist())
 
     def _matched(self, X: Any) -> Source:
         check_is_fitted(self)

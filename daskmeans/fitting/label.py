@@ -19,10 +19,11 @@ from daskmeans.fitting.dataset import open_dataset, split_weights
 from daskmeans.io.opening import as_source
 from daskmeans.io.source import Source
 from daskmeans.kernels.centers import Centers
-from daskmeans.kernels.rows import Rows
+from daskmeans.kernels.rows import Rows, take_rows
 from daskmeans.metrics import Metric
 from daskmeans.models.model import Model
 
+_SLAB = 2**16  # distances, which stay in cache until they are written
 _labellers: WeakKeyDictionary[Model, Labeller] = WeakKeyDictionary()
 
 
@@ -102,11 +103,14 @@ class Labeller:
     def outlier_scores(self, rows: Rows, start: int) -> np.ndarray:
         return self.label(Block(rows, start=start)).outlier_score
 
-    def distances(self, rows: Rows, start: int) -> np.ndarray:
+    def distances(self, rows: Rows, start: int, dtype: type) -> np.ndarray:
         """From each row to each centre."""
         block = Block(rows, start=start)
         kept = prepare(block, self.preparation)
-        table = self.metric.distances(self.metric.costs(self.centers.all_gaps(kept.rows)))
+        table = np.empty((len(kept), len(self.centers)), dtype)
+        for first in range(0, len(kept), step := max(_SLAB // len(self.centers), 32)):
+            gaps = self.centers.all_gaps(take_rows(kept.rows, slice(first, first + step)))
+            table[first : first + step] = self.metric.distances(self.metric.costs(gaps))
         return _spread(table, kept, block, np.nan)
 
     def cost(self, block: Block) -> float:

@@ -20,7 +20,7 @@ from daskmeans.blocks.threads import local_threads, stream_here
 from daskmeans.errors import RowError
 from daskmeans.io.arrays.values import checked_weights, to_rows
 from daskmeans.io.schema import Schema
-from daskmeans.kernels.rows import Rows
+from daskmeans.kernels.rows import Rows, take_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -200,7 +200,7 @@ class PartsSource(Source):
         def fill(index: int) -> None:
             rows, start = _read(self.parts[index], None).rows, starts[index]
             for first in range(0, n := rows.shape[0], step):
-                some = rows if n <= step else rows[first : first + step]
+                some = rows if n <= step else take_rows(rows, slice(first, first + step))
                 out[start + first :][: some.shape[0]] = function(some, start + first)
 
         for _ in stream_here(local_threads(), fill, range(len(self.parts))):

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Iterator
+from functools import cached_property, partial, reduce
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from daskmeans.kernels import direct, sparse
+from daskmeans.kernels import csr, direct, sparse
 from daskmeans.kernels.nearest.bounds import Bounds, Screens
 from daskmeans.kernels.nearest.listed import Lists, nearest_listed
 from daskmeans.kernels.nearest.screen import BYTES
 from daskmeans.kernels.nearest.several import several_nearest
-from daskmeans.kernels.rows import Rows, is_sparse, read_only
+from daskmeans.kernels.rows import Rows, is_sparse, read_only, take_rows
 from daskmeans.kernels.sparse_sums import SparseSums
 from daskmeans.kernels.sums import DenseSums, Ledger
 
@@ -28,6 +29,8 @@ Memo = dict[str, Any]
 # A small table then also does without the kernels that take longest to compile.
 PLAIN_WORK = 2**18
 _SLAB = 2**18  # gaps held at once
+NARROW = 24  # features, up to which sparse rows are searched as dense ones
+SPREAD_VALUES = 2**18  # at once, which stay in cache; more where bounds spare most of them
 _FEW = 16  # nearest centres, beyond which the gaps that a rough screen leaves cost too much
 _SMALL_LEDGER = 2**23  # bytes; a larger one is kept only if it does not outweigh its rows
 
@@ -35,6 +38,29 @@ _SMALL_LEDGER = 2**23  # bytes; a larger one is kept only if it does not outweig
 def sum_by_label(rows: Rows, weights: np.ndarray | None, labels: np.ndarray, k: int) -> Sums:
     """The weighted sum of each of `k` groups of rows. Rows labelled -1 are left out."""
     return (SparseSums if is_sparse(rows) else DenseSums).of(rows, weights, labels, k)
+
+
+class _Slab(NamedTuple):
+    part: slice
+    rows: np.ndarray
+    memo: Any
+
+
+def _slabs(rows: Rows, memo: Memo | None = None) -> Iterator[_Slab]:
+    """Sparse rows as dense ones, a few MB at a time, each with a memo of its own."""
+    step = (SPREAD_VALUES if memo is None else 4 * SPREAD_VALUES) // rows.shape[1]
+    for first in range(0, max(rows.shape[0], 1), step):
+        part = slice(first, first + step)
+        own = None if memo is None else memo.setdefault("slabs", {}).setdefault(first, {})
+        yield _Slab(part, read_only(csr.spread_out(rows, part)), own)
+
+
+def _joined(results: Iterator[tuple[np.ndarray, ...]]) -> Any:
+    return tuple(map(np.concatenate, zip(*results, strict=True)))
+
+
+def _part_of(values: np.ndarray | None, part: slice) -> np.ndarray | None:
+    return None if values is None else values[part]
 
 
 class Centers:
@@ -60,23 +86,48 @@ class Centers:
 
     def nearest(self, rows: Rows, memo: Memo | None = None) -> np.ndarray:
         """Each row's nearest centre, or -1 if the row is not finite. `memo` owns the result."""
-        if found := self._search_plainly(rows, memo):
+        if self._spreads(rows):
+            return np.concatenate([self.nearest(*slab[1:]) for slab in _slabs(rows, memo)])
+        if found := self._search_plainly(rows, memo, with_gaps=False):
             return found[0]
         if memo is None:
             return self._update(Bounds(len(rows), keep=False), rows).labels
         if "bounds" not in memo:
+            memo.pop("growing", None)
             memo["bounds"] = Bounds(len(rows))
         return self._update(memo["bounds"], rows).labels
 
     def assign(self, rows: Rows, memo: Memo | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre, and its gap to it."""
+        if self._spreads(rows):
+            return _joined(self.assign(*slab[1:]) for slab in _slabs(rows, memo))
         if found := self._search_plainly(rows, memo):
             return found[:2]
         labels = self.nearest(rows, memo)
         return labels if memo is None else labels.copy(), self.own_gaps(rows, labels)
 
+    def assign_growing(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray]:
+        """As `assign`. If the last call's centres were the first of these, only the rest count."""
+        if self._spreads(rows):
+            return _joined(self.assign_growing(*slab[1:]) for slab in _slabs(rows, memo))
+        if is_sparse(rows) or self._by_function:
+            return self.assign(rows)
+        earlier, labels, gaps = memo.pop("growing", ((), None, None))
+        if not (n := len(earlier)) or not np.array_equal(earlier, self._dense[:n]):
+            labels, gaps = self.assign(rows)
+        elif n < len(self):
+            added = Centers(self._dense[n:], self.geometry)
+            new_labels, new_gaps = added.assign(rows)
+            labels = labels + (new_labels + n - labels) * (new_gaps < gaps)  # has no branch
+            gaps = np.minimum(gaps, new_gaps)
+        memo.pop("bounds", None)  # these take their place in the block's memory
+        memo["growing"] = self._dense, labels, gaps
+        return labels, gaps
+
     def two_nearest(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `assign`, with an estimate of the gap to the second nearest centre."""
+        if self._spreads(rows):
+            return _joined(self.two_nearest(*slab[1:]) for slab in _slabs(rows, memo))
         if found := self._search_plainly(rows, memo):
             return found
         bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows, tight=True)
@@ -99,6 +150,9 @@ class Centers:
         may be negative.
         """
         most = max(most, n)
+        if self._spreads(rows):
+            search = partial(self.several_nearest, most=most, window=window, prices=prices)
+            return _joined(search(slab.rows, n) for slab in _slabs(rows))
         if not (is_sparse(rows) or self._by_function):
             screens = self.screens_for(rows)
             rough = screens.cheapest(rows, len(rows), False) if n <= _FEW else None
@@ -106,8 +160,8 @@ class Centers:
             return several_nearest(rows, self._dense, screen, n, most, window, prices)
         labels, values = np.empty((rows.shape[0], most), np.int32), np.empty((rows.shape[0], most))
         for first in range(0, rows.shape[0], step := max(1, _SLAB // len(self))):
-            table = self.all_gaps(rows[first : first + step]) + (0 if prices is None else prices)
-            part, own = slice(first, first + step), np.arange(len(table))
+            table = self.all_gaps(take_rows(rows, part := slice(first, first + step)))
+            table, own = table + (0 if prices is None else prices), np.arange(len(table))
             for rank in range(most):
                 labels[part, rank] = least = table.argmin(axis=1)
                 values[part, rank], table[own, least] = table[own, least], np.inf
@@ -132,10 +186,14 @@ class Centers:
 
     def may_tie(self, memo: Memo) -> bool:
         """Whether the labels last found with `memo` might depend on the order of the centres."""
+        if "slabs" in memo:
+            return any(map(self.may_tie, memo["slabs"].values()))
         return "bounds" not in memo or memo["bounds"].n_tied > 0
 
     def own_gaps(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
         """The gap from each row to the centre that `labels` names."""
+        if self._spreads(rows):
+            return np.concatenate([self.own_gaps(s.rows, labels[s.part]) for s in _slabs(rows)])
         out, labels = np.empty(rows.shape[0]), read_only(labels, np.int32)
         if is_sparse(rows):
             sparse.own_gaps(*self._columns.arguments(rows), labels, self._manhattan, out)
@@ -147,7 +205,8 @@ class Centers:
         """The gap from each row to each centre."""
         out = np.empty((rows.shape[0], len(self)))
         if is_sparse(rows):
-            sparse.all_gaps(*self._columns.arguments(rows), self._manhattan, out)
+            columns = self._columns
+            sparse.all_gaps(*columns.arguments(rows), self._manhattan, columns.new_scores(), out)
         else:
             direct.all_gaps(rows, self._dense, self._manhattan, out)
         return out
@@ -159,6 +218,12 @@ class Centers:
 
         Rows belong to their nearest centre unless `labels` says otherwise; -1 leaves a row out.
         """
+        if self._spreads(rows):
+            parts = (
+                self.sum_clusters(some, _part_of(weights, part), own, _part_of(labels, part))
+                for part, some, own in _slabs(rows, memo)
+            )
+            return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), parts)
         if is_sparse(rows):
             if labels is None:
                 labels, gaps = self.assign(rows)
@@ -178,11 +243,20 @@ class Centers:
 
     @cached_property
     def _dense(self) -> np.ndarray:
-        return read_only(self.points, np.float64)
+        points = self.points.toarray() if is_sparse(self.points) else self.points
+        return read_only(points, np.float64)
 
     @cached_property
     def _columns(self) -> sparse.Columns:
         return sparse.Columns.of(self.points, self._manhattan)
+
+    def _spreads(self, rows: Rows) -> bool:
+        """Whether these are sparse rows that are quicker as dense ones, with screens and bounds.
+
+        Unit rows stay sparse, for the rule on those that share no feature with any centre.
+        """
+        narrow = rows.shape[1] <= NARROW and not self._by_function
+        return narrow and is_sparse(rows) and self.geometry != "unit"
 
     def _update(self, bounds: Bounds, rows: np.ndarray, *, tight: bool = False) -> Bounds:
         if bounds.centers is not self._dense:
@@ -190,7 +264,7 @@ class Centers:
         return bounds
 
     def _search_plainly(
-        self, rows: Rows, memo: Memo | None
+        self, rows: Rows, memo: Memo | None, *, with_gaps: bool = True
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """As `two_nearest`, with no screen or bounds. None where those would pay."""
         n, d = rows.shape
@@ -199,10 +273,12 @@ class Centers:
             return None
         if memo:
             memo.pop("bounds", None)
-        found = np.empty(n, np.int32), np.empty(n), np.empty(n)
+        n_gaps = n if dense or with_gaps else 0
+        found = np.empty(n, np.int32), np.empty(n_gaps), np.empty(n_gaps)
         if dense:
             direct.nearest(rows, self._dense, self._manhattan, *found)
         else:
-            unit = self.geometry == "unit"
-            sparse.nearest(*self._columns.arguments(rows), self._manhattan, unit, *found)
+            columns, flags = self._columns, (self._manhattan, self.geometry == "unit")
+            scratch = columns.new_scores(), columns.padded_sizes
+            sparse.nearest(*columns.arguments(rows), *flags, *scratch, *found)
         return found

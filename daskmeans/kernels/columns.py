@@ -48,7 +48,7 @@ def column_moments(rows: Rows, weights: np.ndarray | None, *, gaps: bool = False
     total = np.full(d, n if weights is None else weights.sum(), np.float64)
     with np.errstate(all="ignore"):
         if is_sparse(rows):
-            return _sparse_moments(rows, np.ones(n) if weights is None else weights, gaps)
+            return _sparse_moments(rows, weights, gaps)
         anchor = np.zeros(d)
         counted = rows if weights is None or weights.all() else rows[weights > 0]
         if len(counted):  # sums about a typical value, so that a large offset does not cancel
@@ -82,22 +82,27 @@ def _about_anchor(
     return sums, squares, reach.max()
 
 
-def _sparse_moments(rows: Rows, weights: np.ndarray, gaps: bool) -> Moments:
-    def by_column(terms: np.ndarray) -> np.ndarray:
+def _sparse_moments(rows: Rows, weights: np.ndarray | None, gaps: bool) -> Moments:
+    def by_column(terms: np.ndarray | None) -> np.ndarray:
         return Totals.of(rows.indices, terms, rows.shape[1]).values
 
-    values, spread = rows.data, np.repeat(weights, np.diff(rows.indptr))
-    total = np.repeat(Totals.overall(weights).values, rows.shape[1])
+    values, spread = rows.data, None if weights is None else np.repeat(weights, np.diff(rows.indptr))
+    whole = rows.shape[0] if weights is None else Totals.overall(weights).values[0]
+    total = np.full(rows.shape[1], whole, np.float64)
     zeros = total - by_column(spread)
+
+    def weighted(terms: np.ndarray) -> np.ndarray:
+        return by_column(terms if spread is None else spread * terms)
+
     if gaps:
         absent = np.isnan(values)
-        total = total - by_column(spread * absent)
-        values, spread = np.where(absent, 0, values), np.where(absent, 0, spread)
+        total = total - weighted(absent)
+        values, spread = np.where(absent, 0, values), np.where(absent, 0.0, 1.0 if spread is None else spread)
     divisor = np.where(total > 0, total, 1)
-    anchors = by_column(spread * values) / divisor
+    anchors = weighted(values) / divisor
     deviations = values - anchors[rows.indices]
-    offsets = (by_column(spread * deviations) - zeros * anchors) / divisor
-    squares = by_column(spread * deviations**2) + zeros * anchors**2
+    offsets = (weighted(deviations) - zeros * anchors) / divisor
+    squares = weighted(deviations**2) + zeros * anchors**2
     return Moments(total, anchors, offsets, squares, np.abs(values).max(initial=0))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskmeans.kernels import csr
 from daskmeans.kernels.layout import copy_into_rows, is_by_columns
 
 Rows = Any  # a read-only, C-contiguous 2-d array of a real dtype, or a float64 CSR array
@@ -32,13 +33,7 @@ def is_sparse(rows: Any) -> bool:
 def as_rows(values: Any) -> Rows:
     """`values` as kernels take them, copied only where layout or dtype demand it."""
     if is_sparse(values):
-        from scipy.sparse import csr_array
-
-        rows = csr_array(values, dtype=np.float64)
-        if not rows.has_canonical_format:
-            rows = rows.copy()  # the arrays may be the caller's
-            rows.sum_duplicates()
-        return rows
+        return csr.canonical(values)
     dtype = values.dtype.newbyteorder("=")
     if dtype.kind == "b":
         return read_only(values.view(np.uint8))
@@ -79,7 +74,9 @@ def _adjoin(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def take_rows(rows: Rows, which: np.ndarray | slice) -> Rows:
-    if isinstance(which, slice) or is_sparse(rows):
+    if isinstance(which, slice):
+        return csr.sliced(rows, which) if is_sparse(rows) else rows[which]
+    if is_sparse(rows):
         return rows[which]
     return read_only(rows.take(which, axis=0))  # several times faster than indexing
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ import numpy as np
 from daskmeans.kernels.direct import prefetch_row
 from daskmeans.kernels.jit import helper, kernel
 from daskmeans.kernels.rows import is_sparse, read_only
+from daskmeans.kernels.simd.borrowing import borrowed
+from daskmeans.kernels.simd.lanes import aligned_zeros
+from daskmeans.kernels.simd.row_loads import SIDE
+from daskmeans.kernels.simd.sparse_scores import AT_ONCE, score_some, two_least
 
 _SPARE_COLUMNS = 251  # stand for all features that no centre has; several, so that ties spread
 _CACHED = 2**15  # values of the centres, up to which fetching them ahead gains nothing
@@ -19,7 +24,7 @@ _CACHED = 2**15  # values of the centres, up to which fetching them ahead gains 
 class Columns:
     """Centres as the kernels below read them, feature by feature."""
 
-    values: np.ndarray
+    values: np.ndarray  # padded to whole vectors, unless that takes a large copy
     sizes: np.ndarray  # each centre's gap to the origin
     places: np.ndarray | None  # each feature's row in `values`, if they do not all have their own
 
@@ -36,7 +41,18 @@ class Columns:
             ).toarray("F")
         values = read_only(points.T, np.float64)
         sizes = np.abs(values).sum(axis=0) if manhattan else np.einsum("fc,fc->c", values, values)
+        if len(sizes) < SIDE or values.size <= _CACHED:
+            padded = aligned_zeros((len(values), len(sizes) + -len(sizes) % SIDE), np.float64)
+            padded[:, : len(sizes)] = values
+            values = read_only(padded)
         return cls(values, sizes, places)
+
+    @cached_property
+    def padded_sizes(self) -> np.ndarray:
+        return np.append(self.sizes, np.full(-len(self.sizes) % SIDE, np.inf))
+
+    def new_scores(self) -> np.ndarray:
+        return np.zeros(len(self.padded_sizes))
 
     def arguments(self, rows: Any) -> tuple[np.ndarray, ...]:
         indices = rows.indices if self.places is None else self.places[rows.indices]
@@ -81,8 +97,8 @@ def _gap(
     return stored + rest
 
 
-@helper(reorder=True)
-def _estimate_gaps(
+@helper()
+def _score(
     values: np.ndarray,
     indices: np.ndarray,
     start: int,
@@ -93,37 +109,8 @@ def _estimate_gaps(
 ) -> float:
     """Fill `out` with each gap less the sizes of the row and the centre. Returns the row's size."""
     size = 0.0
-    for c in range(len(out)):
-        out[c] = 0.0
-    for p in range(start, stop):
-        size += _term(values[p], manhattan)
-    if manhattan:
-        for p in range(start, stop):
-            x, f = values[p], np.uint64(indices[p])
-            for c in range(len(out)):
-                out[c] += abs(x - columns[f, c]) - abs(columns[f, c]) - abs(x)
-        return size
-    for p in range(start, stop, 4):  # four values at a time, or the loop's set-up would dominate
-        p1, p2, p3 = min(p + 1, stop - 1), min(p + 2, stop - 1), min(p + 3, stop - 1)
-        f0, f1, f2, f3 = (
-            np.uint64(indices[p]),
-            np.uint64(indices[p1]),
-            np.uint64(indices[p2]),
-            np.uint64(indices[p3]),
-        )
-        x0, x1, x2, x3 = (
-            values[p],
-            values[p1] * (p1 > p),
-            values[p2] * (p2 > p1),
-            values[p3] * (p3 > p2),
-        )
-        for c in range(len(out)):
-            out[c] -= 2 * (
-                x0 * columns[f0, c]
-                + x1 * columns[f1, c]
-                + x2 * columns[f2, c]
-                + x3 * columns[f3, c]
-            )
+    for first in range(0, columns.shape[1], AT_ONCE):
+        size = score_some(values, indices, start, stop, columns, first, manhattan, out)
     return size
 
 
@@ -136,42 +123,44 @@ def nearest(
     sizes: np.ndarray,
     manhattan: bool,
     unit: bool,
+    scores: np.ndarray,
+    padded_sizes: np.ndarray,
     labels: np.ndarray,
     gaps: np.ndarray,
     seconds: np.ndarray,
 ) -> None:
-    """Each row's label and gap, and an estimate of its second least gap."""
+    """Each row's label and, unless `gaps` is empty, its gap and an estimate of its second least."""
     k, largest = len(sizes), 0.0
+    values, indices, columns, sizes, scores = borrowed((values, indices, columns, sizes, scores))
     for c in range(k):
         largest = max(largest, sizes[c])
-    scores = np.empty(k)
     for i in range(len(labels)):
         start, stop = indptr[i], indptr[i + 1]
         for p in range(stop, indptr[min(i + 2, len(labels))] if columns.size > _CACHED else 0):
             prefetch_row(columns, indices[p])
-        size = _estimate_gaps(values, indices, start, stop, columns, manhattan, scores)
-        least, second, best = np.inf, np.inf, 0
-        for c in range(k):
-            score = scores[c] + sizes[c]
-            best = c if score < least else best
-            loser = least if score < least else score
-            second = loser if loser < second else second
-            least = score if score < least else least
-        seconds[i], labels[i], gaps[i] = second + size, -1, np.inf
+        size = _score(values, indices, start, stop, columns, manhattan, scores)
+        least, second, place = two_least(scores, padded_sizes)
+        best = int(place)
+        limit = least + (stop - start + 8) * 2.0**-49 * (size + largest)
+        label, gap = -1, np.inf
         if unit and scores[best] == 0 and stop > start:
             # A row that shares no feature with any centre ties with all. Spread such rows by
             # their last feature, so that like ones stay together and cluster 0 is no dump.
-            c = indices[stop - 1] % k
-            while scores[c] != 0:
-                c = (c + 1) % k
-            labels[i], gaps[i] = c, size + sizes[c]
-            continue
-        limit = least + (stop - start + 8) * 2.0**-49 * (size + largest)
-        for c in range(best, best + 1) if second > limit else range(k):
-            if scores[c] + sizes[c] <= limit:
-                value = _gap(values, indices, start, stop, columns, sizes, c, manhattan)
-                if value < gaps[i]:
-                    labels[i], gaps[i] = c, value
+            label = indices[stop - 1] % k
+            while scores[label] != 0:
+                label = (label + 1) % k
+            gap = size + sizes[label]
+        elif second > limit and not len(gaps):
+            label = best
+        else:
+            for c in range(best, best + 1) if second > limit else range(k):
+                if scores[c] + sizes[c] <= limit:
+                    value = _gap(values, indices, start, stop, columns, sizes, c, manhattan)
+                    if value < gap:
+                        label, gap = c, value
+        labels[i] = label
+        if len(gaps):
+            gaps[i], seconds[i] = gap, second + size
 
 
 @kernel()
@@ -199,12 +188,13 @@ def all_gaps(
     columns: np.ndarray,
     sizes: np.ndarray,
     manhattan: bool,
+    scores: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for i in range(len(out)):
         start, stop = indptr[i], indptr[i + 1]
-        size = _estimate_gaps(values, indices, start, stop, columns, manhattan, out[i])
+        size = _score(values, indices, start, stop, columns, manhattan, scores)
         for c in range(len(sizes)):
-            out[i, c] += size + sizes[c]
+            out[i, c] = scores[c] + (size + sizes[c])
             if out[i, c] < 1e-4 * (size + sizes[c]):  # too much has cancelled
                 out[i, c] = _gap(values, indices, start, stop, columns, sizes, c, manhattan)

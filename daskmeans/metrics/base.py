@@ -100,6 +100,12 @@ class Metric(ABC):
             labels, gaps = centers.assign(block.rows, memo)
         return labels, self.costs(gaps)
 
+    def assign_growing(self, block: Block, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
+        """As `assign`, for a seeding that adds candidates from pass to pass."""
+        with block.memo() as memo:
+            labels, gaps = centers.assign_growing(block.rows, memo)
+        return labels, self.costs(gaps)
+
     def label(self, block: Block, centers: Centers) -> np.ndarray:
         """Each row's nearest centre, whatever the cap."""
         if self.pricing:

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskmeans.blocks.block import Block
 from daskmeans.kernels.centers import Centers
-
+from daskmeans.kernels.rows import take_rows
 _SLAB = 2**14  # rows, whose results stay in cache
 
 
@@ -29,7 +29,7 @@ class Pricing:
         """For each slab of rows, the best centres and their priced gaps."""
         prices = self.prices - self.prices.min()
         for first in range(0, max(len(block), 1), _SLAB):
-            rows = block.rows[first : first + _SLAB]
+            rows = take_rows(block.rows, slice(first, first + _SLAB))
             yield centers.several_nearest(rows, 1, most=most, window=window, prices=prices)
 
     def label(self, block: Block, centers: Centers) -> np.ndarray:

@@ -170,18 +170,22 @@ def test_a_far_move_of_one_centre_rescans_few_rows():
 
 @pytest.mark.parametrize("geometry", ["squared", "manhattan"])
 @pytest.mark.parametrize("offset", [0, 1e7])
-def test_sparse_rows_equal_dense_ones(geometry, offset):
+@pytest.mark.parametrize("k", [1, 7, 9, 33, 70])
+@pytest.mark.parametrize("d", [12, 30, 5000])  # spread out; centres padded; centres as they are
+def test_sparse_rows_equal_dense_ones(geometry, offset, k, d):
     rng = np.random.default_rng(0)
-    dense = rng.random((500, 30)) * (rng.random((500, 30)) < 0.2)
+    dense = rng.random((200, d)) * (rng.random((200, d)) < 6 / d)
     dense[:, 3] += offset
-    rows, points = (
-        as_rows(scipy.sparse.csr_array(dense)),
-        dense[:9] + 0.01 * dense[9:18] * (offset == 0),
-    )
+    rows = as_rows(scipy.sparse.csr_array(dense))
+    points = dense[:k] + 0.01 * dense[k : 2 * k] * (offset == 0)
     centers, table = Centers(points, geometry), oracle.gaps(dense, points, geometry == "manhattan")
     labels, gaps = centers.assign(rows)
     oracle.assert_nearest(labels, dense, points, geometry == "manhattan")
+    np.testing.assert_array_equal(centers.nearest(rows), labels)
     np.testing.assert_allclose(gaps, table.min(1), 1e-10)
+    if k > 1 and not offset:
+        seconds = centers.two_nearest(rows, {})[2]
+        np.testing.assert_allclose(seconds, np.sort(table)[:, 1], 1e-3, 1e-4)
     np.testing.assert_allclose(centers.all_gaps(rows), table, 1e-10)
     np.testing.assert_allclose(centers.all_gaps(as_rows(dense)), table, 1e-12)
 

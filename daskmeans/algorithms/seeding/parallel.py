@@ -54,7 +54,7 @@ def oversample(blocks: Blocks, metric: Metric, rounds: int, per_round: int, seed
     """Candidates: rows spread over the data. A candidate's cell is the rows nearest to it."""
     candidates = random_rows(blocks, 1, seed / "first")
     for number in range(rounds):
-        rule = ByCost(per_round, seed=seed / number)
+        rule = ByCost(per_round, seed=seed / number, growing=True)
         drawn = costly_rows(blocks, metric, candidates.rows, rule).block
         if not len(drawn):
             break
@@ -69,7 +69,7 @@ def weighed(blocks: Blocks, metric: Metric, candidates: Block) -> Block:
 
 
 def _weigh(block: Block, metric: Metric, centers: Centers) -> Totals:
-    return Totals.of(metric.label(block, centers), block.weights, len(centers))
+    return Totals.of(metric.assign_growing(block, centers)[0], block.weights, len(centers))
 
 
 def cell_means(blocks: Blocks, metric: Metric, candidates: Block) -> tuple[Rows, np.ndarray]:
@@ -79,7 +79,8 @@ def cell_means(blocks: Blocks, metric: Metric, candidates: Block) -> tuple[Rows,
 
 
 def _sum_cells(block: Block, metric: Metric, centers: Centers) -> Sums:
-    return sum_by_label(block.rows, block.weights, metric.label(block, centers), len(centers))
+    labels = metric.assign_growing(block, centers)[0]
+    return sum_by_label(block.rows, block.weights, labels, len(centers))
 
 
 @dataclass(frozen=True)

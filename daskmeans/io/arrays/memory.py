@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from daskmeans.errors import InputError
-from daskmeans.io.arrays.values import check_dtype, check_shape, to_rows
+from daskmeans.io.arrays.values import check_dtype, check_shape
 from daskmeans.io.schema import Schema
 from daskmeans.io.source import Batch, Part, PartsSource, slices_in_memory
-from daskmeans.kernels.rows import is_sparse, nbytes_of
+from daskmeans.kernels.rows import is_sparse, nbytes_of, take_rows
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class MatrixPart(Part):
     n_rows: int
 
     def read(self, *, with_kept: bool = False) -> Batch:
-        return Batch(self.matrix[self.start : self.start + self.n_rows])
+        return Batch(take_rows(self.matrix, slice(self.start, self.start + self.n_rows)))
 
 
 def open_matrix(data: Any) -> PartsSource:
@@ -33,13 +33,13 @@ def open_matrix(data: Any) -> PartsSource:
     check_shape(data.shape)
     check_dtype(data.dtype)
     sparse = is_sparse(data)
-    data = to_rows(data) if sparse else data
+    data = data.tocsr() if sparse else data
     slices = slices_in_memory(data.shape[0], nbytes_of(data))
     return PartsSource(
         name="the input",
         parts=[MatrixPart(data, each.start, each.stop - each.start) for each in slices],
         n_features=data.shape[1],
-        dtype=data.dtype,
+        dtype=np.dtype(np.float64) if sparse else data.dtype,
         schema=Schema(sparse=sparse),
         sparse_nbytes=nbytes_of(data) if sparse else None,
         borrowed=not sparse and data.flags.c_contiguous,
