@@ -30,6 +30,13 @@ def _streamed(path: Path) -> Callable[[], Any]:
     return lambda: computed(model.fit_predict(open_data(path)))
 
 
+def _label_table(path: Path) -> Callable[[], Any]:
+    import pandas as pd
+
+    table = pd.DataFrame(np.asfortranarray(np.load(path)))
+    return partial(our_kmeans(8, random_state=0).fit(table[:5000]).predict, table)
+
+
 def _write_deflated(path: Path, n: int, seed: int) -> None:
     from scipy import sparse
 
@@ -89,9 +96,9 @@ SUITES = [
                 _off("io.arrays.plain_chunks.PlainChunks.of", lambda *_: None),
             ),
             _case(
-                "Columns turned into rows: 2M×32 of Parquet",
-                mix(2_000_000, 32, 32, ".parquet"),
-                _streamed,
+                "Columns turned into rows: labelling 2M×16 of pandas",
+                mix(2_000_000, 16, 8),
+                _label_table,
                 _off("kernels.layout._LEAST_VALUES", np.inf),
             ),
             _case(

@@ -51,21 +51,22 @@ class Chunks:
 
 @contextmanager
 def open_blocks(
-    chunks: Chunks, persist: bool | Literal["auto"], *, least_rows: int = 0, rewritten: float = 0
+    chunks: Chunks, persist: bool | Literal["auto"], *, least_rows: int = 0, rewritten: float = 0, once: bool = False
 ) -> Iterator[Blocks]:
     """`least_rows` makes a block worth its partial result.
 
     `rewritten` is the size, relative to the input, of the rows that a `map` is going to make.
+    `once` says that there will be one pass, so no checksum need guard against a changing input.
     """
     runner = chunks.runner()
     try:
-        yield _load(runner, chunks, persist, least_rows, rewritten)
+        yield _load(runner, chunks, persist, least_rows, rewritten, once)
     finally:
         runner.release()
 
 
 def _load(
-    runner: Runner, chunks: Chunks, persist: bool | str, least_rows: int, rewritten: float
+    runner: Runner, chunks: Chunks, persist: bool | str, least_rows: int, rewritten: float, once: bool
 ) -> Blocks:
     if chunks.lengths is None:
         chunks = _counted(runner, chunks, keep=persist is not False and runner.client is None)
@@ -89,7 +90,7 @@ def _load(
     nodes, start = [], 0
     for group in _groups(chunks.lengths, least / max(row_bytes, 1)):
         length = sum(chunks.lengths[i] for i in group)
-        flags = not local, chunks.persisted and len(group) == 1
+        flags = not (local or once), chunks.persisted and len(group) == 1
         nodes.append(
             Task(None, _make_block, start, length, *flags, *(chunks.nodes[i] for i in group))
         )

@@ -154,7 +154,7 @@ def total_cost(model: Model, source: Source, weights: Any) -> float:
                 return 0.0
             return measure(data.blocks, model.metric, model.points)[1].cost
     chunks = source.chunks(split_weights(source, weights)[0])
-    with open_blocks(chunks, persist=chunks.here and chunks.persisted) as blocks:
+    with open_blocks(chunks, persist=chunks.here and chunks.persisted, once=True) as blocks:
         return blocks.reduce(_block_cost, Labeller.of(model))
 
 

@@ -46,12 +46,11 @@ class _TableWriter(ABC):
         if self._kept and batch.kept is not None:
             table = batch.kept.select(self._kept).replace_schema_metadata()
         elif batch.positions is not None:
-            table = pa.table({"row": batch.positions})
+            table = pa.table({"row": _as_column(batch.positions)})
         else:
-            table = pa.table({"row": np.arange(len(batch.columns["cluster"])) + first_row})
+            table = pa.table({"row": _as_column(np.arange(len(batch.columns["cluster"])) + first_row)})
         for name, values in batch.columns.items():
-            # The distance of a skipped row is null, which SQL's sums pass over, unlike NaN.
-            table = table.append_column(name, pa.array(values, from_pandas=True))
+            table = table.append_column(name, _as_column(values))
         if names := self._origin.names:
             clusters = pa.array(batch.columns["cluster"], mask=batch.columns["cluster"] < 0)
             after = table.column_names.index("cluster") + 1
@@ -69,6 +68,13 @@ class _TableWriter(ABC):
         with self._file:
             if self._writer is not None:
                 self._writer.close()
+
+
+def _as_column(numbers: np.ndarray) -> pa.Array:
+    """NaN becomes null, which SQL's sums pass over. `pa.array` would import pandas for this."""
+    known = pa.py_buffer(np.packbits(numbers == numbers, bitorder="little"))
+    buffers = [known, pa.py_buffer(np.ascontiguousarray(numbers))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
 
 
 class ParquetWriter(_TableWriter):
