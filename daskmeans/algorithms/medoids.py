@@ -27,6 +27,7 @@ from daskmeans.metrics.picks import Picks
 _WORK = 1.2e10  # for the whole swap search, in units of one feature of one pair
 _FUNCTION_CALL = 4000  # in the same units
 _MOST_TRIES = 12
+_ENOUGH_PER_CLUSTER = 200  # rows
 _NARROW = 128  # features, up to which sparse rows are priced faster as dense ones
 
 
@@ -57,8 +58,29 @@ class MedoidsPlan(KMeansPlan):
             pair = _FUNCTION_CALL
         rows = (coreset if coreset.fits_one_process else for_seeding).collect()
         rows = rows.take(np.flatnonzero(rows.row_weights()))
-        allowed = max(int(_WORK / (len(rows) * pair)), 8 * self.k, BATCH)  # candidates
-        # Both methods can end in a local optimum. Where they are cheap, start again a few times.
+        is_sample = rows.weights is not None and self.method == "swap"
+        is_sample &= not callable(self.metric.distance)
+        if is_sample and _ENOUGH_PER_CLUSTER * self.k <= for_seeding.n_rows < len(rows) / 2:
+            # With few clusters, nearly all swaps are plain to see in the smaller sample.
+            few = for_seeding.collect()
+            affordable = min(_WORK / (len(few) * pair), 64 * self.k)
+            points = self._best_start(few, for_seeding, affordable, seed)
+            allowed = max(8 * self.k, BATCH)
+            points = self._improve(rows, points, allowed, seed / "swap").points
+        else:
+            points = self._best_start(rows, for_seeding, _WORK / (len(rows) * pair), seed)
+        if not is_sample:
+            return Start(points)
+        # A sample's medoids are rough, because few of its rows lie near the middle of a cluster.
+        free = METRICS[self.metric.distance](self.metric.trim)
+        middles = descend(LocalBlocks([rows]), free, points, Rules(50, tol=1e-4, momentum=MOMENTUM))
+        return Start(points, middles=middles.points)
+
+    def _best_start(
+        self, rows: Block, for_seeding: Blocks, affordable: float, seed: Seed
+    ) -> np.ndarray:
+        """Both methods can end in a local optimum. Where they are cheap, start again a few times."""
+        allowed = max(int(affordable), 8 * self.k, BATCH)  # candidates
         tries = min(max(allowed // (100 * len(rows)), 1), _MOST_TRIES)
         ends = [
             self._improve(
@@ -66,13 +88,7 @@ class MedoidsPlan(KMeansPlan):
             )
             for i in range(tries if isinstance(self.init, Seeding) else 1)
         ]
-        points = min(ends, key=lambda end: end.cost).points
-        if rows.weights is None or self.method == "alternate" or callable(self.metric.distance):
-            return Start(points)
-        # A sample's medoids are rough, because few of its rows lie near the middle of a cluster.
-        free = METRICS[self.metric.distance](self.metric.trim)
-        middles = descend(LocalBlocks([rows]), free, points, Rules(50, tol=1e-4, momentum=MOMENTUM))
-        return Start(points, middles=middles.points)
+        return min(ends, key=lambda end: end.cost).points
 
     def arrive(self, blocks: Blocks, start: Start) -> Start:
         """The sample's medoids, or the rows nearest to the middles if those cost less."""

@@ -48,6 +48,8 @@ class ByCost:
     per_cluster: bool = False
     seed: Seed | None = None  # draws in proportion to weighted cost; without, takes the farthest
     growing: bool = False  # the centres are those of the last pick, and some more
+
+
 def costly_rows(blocks: Blocks, metric: Metric, points: Rows, rule: ByCost) -> Picks:
     return blocks.reduce(_pick_by_cost, metric, metric.centers(points), rule)
 

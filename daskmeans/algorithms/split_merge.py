@@ -77,11 +77,10 @@ class SplitMerge:
         settle = replace(rules, max_iter=50, stop="gain", tol=_SETTLING_TOL)
         if patience == 0 or most <= _PASSES_OF_A_TRY:
             return descend(blocks, metric, points, settle)
-        one_cluster = descend(blocks, metric, points[:1], Rules(max_iter=1))
         best = descend(blocks, metric, points, settle)
         # In wide rows nearly all of the cost is noise, beside which every real gain looks small.
         # Tolerances then follow the part of the cost that the centres explain.
-        share = min(max(4 * (one_cluster.cost - best.cost) / (best.cost or 1), 0.01), 1)
+        share = min(max(4 * _explained(blocks, best) / (best.cost or 1), 0.01), 1)
         settle = replace(settle, tol=_SETTLING_TOL * share)
         grow = replace(settle, max_iter=4 if share == 1 else 10, tol=_GROWING_TOL * share)
         wanted = min(wanted + _PASSES_FOR_NOISE * (1 - share), most)
@@ -174,6 +173,18 @@ class SplitMerge:
         return self._remove_centers(
             blocks, descend(blocks, metric, points[:left], Rules(max_iter=0)), k
         )
+
+
+def _explained(blocks: Blocks, now: Descent) -> float:
+    """How much more a single cluster would cost."""
+    metric, points, weights = now.metric, now.points, now.tally.weights
+    if metric.trim or not metric.adds_rows:
+        return descend(blocks, metric, points[:1], Rules(max_iter=1)).cost - now.cost
+    # About any centre, a cluster costs what it does about its mean, plus what the mean does.
+    means = now.tally.evidence.means(points)
+    overall = metric.project(np.average(means, 0, weights)[None], points[:1])
+    far, near = (np.einsum("cf,cf->c", each, each) for each in (means - overall, means - points))
+    return float((metric.costs(far - near) * weights).sum())
 
 
 def _better(best: Descent, trial: Descent) -> Descent:

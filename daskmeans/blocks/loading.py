@@ -51,7 +51,12 @@ class Chunks:
 
 @contextmanager
 def open_blocks(
-    chunks: Chunks, persist: bool | Literal["auto"], *, least_rows: int = 0, rewritten: float = 0, once: bool = False
+    chunks: Chunks,
+    persist: bool | Literal["auto"],
+    *,
+    least_rows: int = 0,
+    rewritten: float = 0,
+    once: bool = False,
 ) -> Iterator[Blocks]:
     """`least_rows` makes a block worth its partial result.
 
@@ -66,7 +71,12 @@ def open_blocks(
 
 
 def _load(
-    runner: Runner, chunks: Chunks, persist: bool | str, least_rows: int, rewritten: float, once: bool
+    runner: Runner,
+    chunks: Chunks,
+    persist: bool | str,
+    least_rows: int,
+    rewritten: float,
+    once: bool,
 ) -> Blocks:
     if chunks.lengths is None:
         chunks = _counted(runner, chunks, keep=persist is not False and runner.client is None)

@@ -86,7 +86,10 @@ def _sparse_moments(rows: Rows, weights: np.ndarray | None, gaps: bool) -> Momen
     def by_column(terms: np.ndarray | None) -> np.ndarray:
         return Totals.of(rows.indices, terms, rows.shape[1]).values
 
-    values, spread = rows.data, None if weights is None else np.repeat(weights, np.diff(rows.indptr))
+    values, spread = (
+        rows.data,
+        None if weights is None else np.repeat(weights, np.diff(rows.indptr)),
+    )
     whole = rows.shape[0] if weights is None else Totals.overall(weights).values[0]
     total = np.full(rows.shape[1], whole, np.float64)
     zeros = total - by_column(spread)
@@ -97,7 +100,10 @@ def _sparse_moments(rows: Rows, weights: np.ndarray | None, gaps: bool) -> Momen
     if gaps:
         absent = np.isnan(values)
         total = total - weighted(absent)
-        values, spread = np.where(absent, 0, values), np.where(absent, 0.0, 1.0 if spread is None else spread)
+        values, spread = (
+            np.where(absent, 0, values),
+            np.where(absent, 0.0, 1.0 if spread is None else spread),
+        )
     divisor = np.where(total > 0, total, 1)
     anchors = weighted(values) / divisor
     deviations = values - anchors[rows.indices]

@@ -10,6 +10,7 @@ import numpy as np
 from daskmeans.blocks.block import Block
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.rows import take_rows
+
 _SLAB = 2**14  # rows, whose results stay in cache
 
 

@@ -50,4 +50,6 @@ def test_narrow_rows_in_many_slabs_equal_dense_ones(monkeypatch, geometry):
         assert now.may_tie(memo) == now.may_tie(plain_memo)
         np.testing.assert_array_equal(counts, expected[1])
         np.testing.assert_allclose(costs, expected[2], 1e-12, 1e-14)
-        np.testing.assert_allclose(points := sums.means(points), expected[0].means(now.points), 0, 1e-30)
+        np.testing.assert_allclose(
+            points := sums.means(points), expected[0].means(now.points), 0, 1e-30
+        )

@@ -48,7 +48,9 @@ class _TableWriter(ABC):
         elif batch.positions is not None:
             table = pa.table({"row": _as_column(batch.positions)})
         else:
-            table = pa.table({"row": _as_column(np.arange(len(batch.columns["cluster"])) + first_row)})
+            table = pa.table(
+                {"row": _as_column(np.arange(len(batch.columns["cluster"])) + first_row)}
+            )
         for name, values in batch.columns.items():
             table = table.append_column(name, _as_column(values))
         if names := self._origin.names:

@@ -31,8 +31,10 @@ from daskmeans.kernels.simd.lanes import (
 )
 
 BATCH = 1024  # rows that go through all three stages together, while they are in cache
-LOADING = 30.0  # reading a row into a tile costs as much as scoring this many centres
-ONE_GAP = 24  # and so does one float64 gap
+# Reading a row into a tile costs as much as scoring this many centres.
+LOADING = 60.0 if WIDTH == 64 else 30.0
+ONE_GAP = 24  # centres, for one float64 gap
+_FEW_CENTERS = 30
 _MOST_PICKED = 0.3  # of a batch
 _PROBES = 128  # rows whose bounds stand for the block's when a pass is planned
 _NET_SHARE = 0.7  # of a full scan's cost; the fresh bounds that it leaves repay the rest
@@ -122,7 +124,7 @@ def assign(
                 count -= 1
         # With few centres, picking out many rows costs as much as a scan of all, which also
         # leaves fresh bounds.
-        whole = len(drift) == 0 or (k <= LOADING and count > _MOST_PICKED * (last - first))
+        whole = len(drift) == 0 or (k <= _FEW_CENTERS and count > _MOST_PICKED * (last - first))
         if whole:
             count = last - first
             for j in range(count):
