@@ -165,8 +165,8 @@ def _iris(make: Callable[..., Any], settings: Settings, _: None) -> Result:
     return {**result, "cost": cost(X, fit.centers)}
 
 
-def _first_fit(settings: Settings, path: Path) -> Result:
-    script = "import sys, numpy, daskmeans; daskmeans.KMeans(16).fit(numpy.load(sys.argv[1]))"
+def _first_fit(k: int, settings: Settings, path: Path) -> Result:
+    script = f"import sys, numpy, daskmeans; daskmeans.KMeans({k}).fit(numpy.load(sys.argv[1]))"
     empty_cache = {"NUMBA_CACHE_DIR": str(scratch_folder())}
     return _once(settings, sys.executable, "-c", script, path, environment=empty_cache)
 
@@ -174,14 +174,22 @@ def _first_fit(settings: Settings, path: Path) -> Result:
 SUITES = [
     Suite(
         "overheads",
-        "What a fit costs besides its arithmetic. The large fits are of 500,000×16 at k=16.",
+        "What a fit costs besides its arithmetic. A first fit is a whole process, which imports "
+        "the libraries and compiles the kernels. The Dask DataFrame is 500,000×16, at k=16.",
         [
             Case(
                 "Iris, k=3",
                 None,
                 {OURS: partial(_iris, our_kmeans), "scikit-learn": partial(_iris, sklearn_kmeans)},
             ),
-            Case("First fit on a machine, compiling included", SIZES["large"], {OURS: _first_fit}),
+            *(
+                Case(
+                    f"First fit on a machine: {n:,}×{d}, k={k}",
+                    mix(n, d, k),
+                    {OURS: partial(_first_fit, k)},
+                )
+                for n, d, k in [(200, 4, 3), (500_000, 16, K), (50_000, 384, 50)]
+            ),
             Case(
                 "A Dask DataFrame",
                 SIZES["large"],

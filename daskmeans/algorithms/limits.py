@@ -44,12 +44,12 @@ class _Contest:
         return _Contest(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
-def _contest(block: Block, centers: Centers, pricing: Pricing, most: int, share: float) -> _Contest:
+def _contest(block: Block, centers: Centers, pricing: Pricing, share: float) -> _Contest:
     prices, numbers = pricing.prices - pricing.prices.min(), block.row_numbers()
     drawn = None if share == 1 else _SEED.uniforms(block) < share
     parts, own, first, n_contested = [], [], 0, 0
     labels = np.empty(len(block), np.int32)
-    for offers, values in pricing.offers(block, centers, most, pricing.window):
+    for offers, values in pricing.offers(block, centers, pricing.n_offers, pricing.window):
         labels[first : first + len(offers)] = offers[:, 0]
         own.append(values[:, 0] - prices[offers[:, 0]])
         at = np.flatnonzero(offers[:, 1] >= 0)
@@ -63,72 +63,103 @@ def _contest(block: Block, centers: Centers, pricing: Pricing, most: int, share:
     return _Contest(counts, Totals.overall(np.concatenate(own)), n_contested, tuple(parts))
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    """Of one pass, and the auction among the contested rows that it drew."""
+
+    pricing: Pricing  # with the labels of those rows
+    counts: np.ndarray | None  # of the clusters under it, if no contested row was left out
+    n_contested: int
+    usual_gap: float
+    step: float  # the largest change of a price
+    is_cramped: bool  # a price would have gone beyond the window
+    is_unsure: bool  # too many rows may now prefer a centre that they were not offered
+
+
 def with_prices(blocks: Blocks, metric: Metric, centers: Centers, hint: Hint) -> Metric:
     """`metric` with the pricing under which the rows meet its limits at the least cost."""
     assert metric.limits is not None
-    k, (least, most) = len(centers), metric.limits
-    if k == 1:
+    if (k := len(centers)) == 1:
         return replace(metric, pricing=Pricing(np.zeros(1)))
-    pricing = Pricing(hint.get("prices", np.zeros(k)), window=float(hint.get("window", 0.0)))
-    first_prices = pricing.prices
-    n_offers = min(k, int(hint.get("n_offers", 4 if blocks.n_rows > _MOST_CONTESTED else 8)))
+    first = Pricing(
+        hint.get("prices", np.zeros(k)),
+        window=float(hint.get("window", 0.0)),
+        n_offers=min(k, int(hint.get("n_offers", 4 if blocks.n_rows > _MOST_CONTESTED else 8))),
+    )
+    pricing, counts = _settle_prices(blocks, centers, first, metric.limits)
+    moved = float(np.abs(pricing.prices - first.prices).max())
+    pricing = replace(pricing, window=max(pricing.window, 4 * moved))  # centres will move as much
+    return replace(metric, pricing=_repaired(blocks, centers, pricing, counts, *metric.limits))
+
+
+def _settle_prices(
+    blocks: Blocks, centers: Centers, pricing: Pricing, limits: tuple[int, int]
+) -> tuple[Pricing, np.ndarray | None]:
+    """Hold auctions until one settles all rows. Also returns the clusters' sizes, if known."""
     expected, n_sampled, counts = blocks.n_rows / 4, 0, None
     for _ in range(_MOST_PASSES):
         share = 1.0 if expected <= _MOST_CONTESTED else _MOST_CONTESTED / 4 / expected
-        pricing = replace(pricing, contest=uuid.uuid4().hex)
-        found = blocks.reduce(_contest, centers, pricing, n_offers, share)
-        numbers, offers, gaps = (np.concatenate(each) for each in zip(*found.parts, strict=True))
-        usual = float(found.gaps.values[0]) / found.counts.sum() or _spread(centers)
-        room = np.rint(share * np.array([found.counts - least, most - found.counts])).astype(
-            np.int64
-        )
-        prices, window = pricing.prices.copy(), pricing.window
-        bounds = prices + _SIDES * window
-        places = _settle(offers, gaps, room, prices, bounds, _LEAST_STEP * usual)
+        outcome, window = _hold_auction(blocks, centers, pricing, limits, share), pricing.window
+        if outcome.is_unsure:
+            affordable = _MOST_OFFERS // len(outcome.pricing.numbers)
+            if (more := min(2 * pricing.n_offers, len(centers), affordable)) > pricing.n_offers:
+                pricing, counts = Pricing(pricing.prices, window=window, n_offers=more), None
+                continue
 
-        step = float(np.abs(prices - pricing.prices).max())
-        wants_more = (
-            (room < 0).any(axis=0) | ((prices < 0) & (room[0] > 0)) | ((prices > 0) & (room[1] > 0))
-        )
-        is_cramped = (wants_more & ((prices == bounds[0]) | (prices == bounds[1]))).any()
-        # Rows must sometimes cross to another group of centres, which only long steps bring about.
-        is_unsure = (
-            step > usual
-            and _count_unsure(offers, gaps, places, pricing.prices, prices)
-            > _MOST_UNSURE * share * blocks.n_rows
-        )
-        if is_unsure and (more := min(2 * n_offers, k, _MOST_OFFERS // len(offers))) > n_offers:
-            n_offers, counts = more, None
-            pricing = Pricing(pricing.prices, window=window)
-            continue
-
-        following = (
-            max(4 * window, usual / 20) if is_cramped else max(5 * step, window / 4, usual * 1e-4)
-        )
-        if is_unsure:  # a wider window would only let the prices run away
-            following = min(following, window)
-        if share < 1 and not is_cramped:
-            following, n_sampled = max(step / 3, window * share / 4), n_sampled + 1
-        contest, pricing = pricing.contest, Pricing(prices, window=following)
-        counts = None
+        following, counts = _next_window(outcome, window, share), outcome.counts
         if share == 1:
-            pricing = replace(
-                pricing, numbers=numbers, labels=offers[np.arange(len(places)), places]
-            )
-            pricing, counts = replace(pricing, contest=contest), room[0] + least
-            if not (is_cramped or is_unsure):
+            pricing = replace(outcome.pricing, window=following)
+            if not (outcome.is_cramped or outcome.is_unsure):
                 break
-        if n_sampled > _MOST_SAMPLED_PASSES:  # a mass of equal rows, which no window narrows down
-            break
-        expected = (
-            min(found.n_contested * following / window, blocks.n_rows)
-            if window
-            else blocks.n_rows / 4
-        )
-    moved = float(np.abs(pricing.prices - first_prices).max())
-    window = max(pricing.window, 4 * moved)  # centres will move as much
-    pricing = replace(pricing, window=window, n_offers=n_offers)
-    return replace(metric, pricing=_repaired(blocks, centers, pricing, counts, least, most))
+        else:
+            pricing = Pricing(outcome.pricing.prices, window=following, n_offers=pricing.n_offers)
+            n_sampled += not outcome.is_cramped
+            if n_sampled > _MOST_SAMPLED_PASSES:  # a mass of equal rows, which no window narrows
+                break
+        expected = blocks.n_rows / 4
+        if window:
+            expected = min(outcome.n_contested * following / window, blocks.n_rows)
+    return pricing, counts
+
+
+def _hold_auction(
+    blocks: Blocks, centers: Centers, pricing: Pricing, limits: tuple[int, int], share: float
+) -> _Outcome:
+    pricing, (least, most) = replace(pricing, contest=uuid.uuid4().hex), limits
+    found = blocks.reduce(_contest, centers, pricing, share)
+    numbers, offers, gaps = (np.concatenate(each) for each in zip(*found.parts, strict=True))
+    usual = float(found.gaps.values[0]) / found.counts.sum() or _spread(centers)
+    room = np.rint(share * np.array([found.counts - least, most - found.counts])).astype(np.int64)
+    prices, bounds = pricing.prices.copy(), pricing.prices + _SIDES * pricing.window
+    places = _settle(offers, gaps, room, prices, bounds, _LEAST_STEP * usual)
+
+    step = float(np.abs(prices - pricing.prices).max())
+    wants_more = (room < 0).any(axis=0)
+    wants_more |= ((prices < 0) & (room[0] > 0)) | ((prices > 0) & (room[1] > 0))
+    is_cramped = (wants_more & ((prices == bounds[0]) | (prices == bounds[1]))).any()
+    # Rows must sometimes cross to another group of centres, which only long steps bring about.
+    n_unsure = _count_unsure(offers, gaps, places, pricing.prices, prices) if step > usual else 0
+    labels = offers[np.arange(len(places)), places]
+    return _Outcome(
+        replace(pricing, prices=prices, numbers=numbers, labels=labels),
+        room[0] + least if share == 1 else None,
+        found.n_contested,
+        usual,
+        step,
+        bool(is_cramped),
+        n_unsure > _MOST_UNSURE * share * blocks.n_rows,
+    )
+
+
+def _next_window(outcome: _Outcome, window: float, share: float) -> float:
+    if outcome.is_cramped:
+        following = max(4 * window, outcome.usual_gap / 20)
+    elif share < 1:
+        return max(outcome.step / 3, window * share / 4)
+    else:
+        following = max(5 * outcome.step, window / 4, outcome.usual_gap * 1e-4)
+    # Where rows are unsure, a wider window would only let the prices run away.
+    return min(following, window) if outcome.is_unsure else following
 
 
 def _count_unsure(

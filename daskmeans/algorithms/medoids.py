@@ -79,7 +79,7 @@ class MedoidsPlan(KMeansPlan):
     def _best_start(
         self, rows: Block, for_seeding: Blocks, affordable: float, seed: Seed
     ) -> np.ndarray:
-        """Both methods can end in a local optimum. Where they are cheap, start again a few times."""
+        """Both methods can end in a local optimum. Where they are cheap, start a few times."""
         allowed = max(int(affordable), 8 * self.k, BATCH)  # candidates
         tries = min(max(allowed // (100 * len(rows)), 1), _MOST_TRIES)
         ends = [

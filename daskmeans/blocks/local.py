@@ -20,8 +20,8 @@ from daskmeans.blocks.block import (
 )
 from daskmeans.blocks.client import fits_in_memory
 from daskmeans.blocks.threads import stream_here
-from daskmeans.kernels.centers import NARROW
 from daskmeans.kernels.rows import is_sparse
+from daskmeans.kernels.spreading import NARROW
 
 T = TypeVar("T")
 

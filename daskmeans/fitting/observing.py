@@ -40,15 +40,21 @@ class Observer:
     wants_means: bool
     wants_sums: bool  # the metric does not add the rows up itself
     earlier: Sequence[Centers]
-    earlier_pricing: Pricing | None = None
+    earlier_pricing: Pricing | None
 
     @classmethod
     def of(
-        cls, preparation: Preparation, metric: Metric, k: int, earlier: Sequence[np.ndarray] = ()
+        cls,
+        preparation: Preparation,
+        metric: Metric,
+        k: int,
+        earlier: Sequence[np.ndarray] = (),
+        earlier_pricing: Pricing | None = None,
     ) -> Observer:
         wants_means = k * len(preparation.means) <= _MOST_MEANS and not preparation.unit
         wants_sums = wants_means and not metric.adds_rows
-        return cls(preparation, wants_means, wants_sums, list(map(metric.centers, earlier)))
+        centers = list(map(metric.centers, earlier))
+        return cls(preparation, wants_means, wants_sums, centers, earlier_pricing)
 
     @property
     def needs_rows(self) -> bool:

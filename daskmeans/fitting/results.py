@@ -89,8 +89,7 @@ def observer_for(data: Dataset, settings: Settings, plan: KMeansPlan) -> Observe
         pricing = previous.metric.pricing
         if previous.origins is not None:
             earlier.append(data.preparation.prepare_centers(previous.origins))
-    observer = Observer.of(data.preparation, plan.metric, plan.k, earlier)
-    return replace(observer, earlier_pricing=pricing)
+    return Observer.of(data.preparation, plan.metric, plan.k, earlier, pricing)
 
 
 def _origins(model: Model) -> np.ndarray:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property, partial, reduce
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from daskmeans.kernels import csr, direct, sparse
+from daskmeans.kernels import direct, sparse
 from daskmeans.kernels.nearest.bounds import Bounds, Screens
 from daskmeans.kernels.nearest.listed import Lists, nearest_listed
 from daskmeans.kernels.nearest.screen import BYTES
 from daskmeans.kernels.nearest.several import several_nearest
 from daskmeans.kernels.rows import Rows, is_sparse, read_only, take_rows
 from daskmeans.kernels.sparse_sums import SparseSums
+from daskmeans.kernels.spreading import added, joined, spread_if_narrow
 from daskmeans.kernels.sums import DenseSums, Ledger
 
 # "unit" is "squared" for rows and centres of length 1.
@@ -29,8 +29,6 @@ Memo = dict[str, Any]
 # A small table then also does without the kernels that take longest to compile.
 PLAIN_WORK = 2**18
 _SLAB = 2**18  # gaps held at once
-NARROW = 24  # features, up to which sparse rows are searched as dense ones
-SPREAD_VALUES = 2**18  # at once, which stay in cache; more where bounds spare most of them
 _FEW = 16  # nearest centres, beyond which the gaps that a rough screen leaves cost too much
 _SMALL_LEDGER = 2**23  # bytes; a larger one is kept only if it does not outweigh its rows
 
@@ -38,29 +36,6 @@ _SMALL_LEDGER = 2**23  # bytes; a larger one is kept only if it does not outweig
 def sum_by_label(rows: Rows, weights: np.ndarray | None, labels: np.ndarray, k: int) -> Sums:
     """The weighted sum of each of `k` groups of rows. Rows labelled -1 are left out."""
     return (SparseSums if is_sparse(rows) else DenseSums).of(rows, weights, labels, k)
-
-
-class _Slab(NamedTuple):
-    part: slice
-    rows: np.ndarray
-    memo: Any
-
-
-def _slabs(rows: Rows, memo: Memo | None = None) -> Iterator[_Slab]:
-    """Sparse rows as dense ones, a few MB at a time, each with a memo of its own."""
-    step = (SPREAD_VALUES if memo is None else 4 * SPREAD_VALUES) // rows.shape[1]
-    for first in range(0, max(rows.shape[0], 1), step):
-        part = slice(first, first + step)
-        own = None if memo is None else memo.setdefault("slabs", {}).setdefault(first, {})
-        yield _Slab(part, read_only(csr.spread_out(rows, part)), own)
-
-
-def _joined(results: Iterator[tuple[np.ndarray, ...]]) -> Any:
-    return tuple(map(np.concatenate, zip(*results, strict=True)))
-
-
-def _part_of(values: np.ndarray | None, part: slice) -> np.ndarray | None:
-    return None if values is None else values[part]
 
 
 class Centers:
@@ -84,10 +59,9 @@ class Centers:
     def __len__(self) -> int:
         return self.points.shape[0]
 
+    @spread_if_narrow(joined)
     def nearest(self, rows: Rows, memo: Memo | None = None) -> np.ndarray:
         """Each row's nearest centre, or -1 if the row is not finite. `memo` owns the result."""
-        if self._spreads(rows):
-            return np.concatenate([self.nearest(*slab[1:]) for slab in _slabs(rows, memo)])
         if found := self._search_plainly(rows, memo, with_gaps=False):
             return found[0]
         if memo is None:
@@ -97,37 +71,33 @@ class Centers:
             memo["bounds"] = Bounds(len(rows))
         return self._update(memo["bounds"], rows).labels
 
+    @spread_if_narrow(joined)
     def assign(self, rows: Rows, memo: Memo | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre, and its gap to it."""
-        if self._spreads(rows):
-            return _joined(self.assign(*slab[1:]) for slab in _slabs(rows, memo))
         if found := self._search_plainly(rows, memo):
             return found[:2]
         labels = self.nearest(rows, memo)
         return labels if memo is None else labels.copy(), self.own_gaps(rows, labels)
 
+    @spread_if_narrow(joined)
     def assign_growing(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray]:
         """As `assign`. If the last call's centres were the first of these, only the rest count."""
-        if self._spreads(rows):
-            return _joined(self.assign_growing(*slab[1:]) for slab in _slabs(rows, memo))
         if is_sparse(rows) or self._by_function:
             return self.assign(rows)
         earlier, labels, gaps = memo.pop("growing", ((), None, None))
         if not (n := len(earlier)) or not np.array_equal(earlier, self._dense[:n]):
             labels, gaps = self.assign(rows)
         elif n < len(self):
-            added = Centers(self._dense[n:], self.geometry)
-            new_labels, new_gaps = added.assign(rows)
+            new_labels, new_gaps = Centers(self._dense[n:], self.geometry).assign(rows)
             labels = labels + (new_labels + n - labels) * (new_gaps < gaps)  # has no branch
             gaps = np.minimum(gaps, new_gaps)
         memo.pop("bounds", None)  # these take their place in the block's memory
         memo["growing"] = self._dense, labels, gaps
         return labels, gaps
 
+    @spread_if_narrow(joined)
     def two_nearest(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `assign`, with an estimate of the gap to the second nearest centre."""
-        if self._spreads(rows):
-            return _joined(self.two_nearest(*slab[1:]) for slab in _slabs(rows, memo))
         if found := self._search_plainly(rows, memo):
             return found
         bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows, tight=True)
@@ -135,6 +105,7 @@ class Centers:
         seconds = bounds.lower.astype(np.float64) / bounds.scale
         return bounds.labels.copy(), gaps, np.fmax(seconds if self._manhattan else seconds**2, gaps)
 
+    @spread_if_narrow(joined)
     def several_nearest(
         self,
         rows: Rows,
@@ -150,9 +121,6 @@ class Centers:
         may be negative.
         """
         most = max(most, n)
-        if self._spreads(rows):
-            search = partial(self.several_nearest, most=most, window=window, prices=prices)
-            return _joined(search(slab.rows, n) for slab in _slabs(rows))
         if not (is_sparse(rows) or self._by_function):
             screens = self.screens_for(rows)
             rough = screens.cheapest(rows, len(rows), False) if n <= _FEW else None
@@ -190,13 +158,12 @@ class Centers:
             return any(map(self.may_tie, memo["slabs"].values()))
         return "bounds" not in memo or memo["bounds"].n_tied > 0
 
+    @spread_if_narrow(joined)
     def own_gaps(self, rows: Rows, labels: np.ndarray) -> np.ndarray:
         """The gap from each row to the centre that `labels` names."""
-        if self._spreads(rows):
-            return np.concatenate([self.own_gaps(s.rows, labels[s.part]) for s in _slabs(rows)])
         out, labels = np.empty(rows.shape[0]), read_only(labels, np.int32)
         if is_sparse(rows):
-            sparse.own_gaps(*self._columns.arguments(rows), labels, self._manhattan, out)
+            self._columns.own_gaps(rows, labels, out)
         else:
             direct.own_gaps(rows, self._dense, labels, self._manhattan, out)
         return out
@@ -205,12 +172,12 @@ class Centers:
         """The gap from each row to each centre."""
         out = np.empty((rows.shape[0], len(self)))
         if is_sparse(rows):
-            columns = self._columns
-            sparse.all_gaps(*columns.arguments(rows), self._manhattan, columns.new_scores(), out)
+            self._columns.all_gaps(rows, out)
         else:
             direct.all_gaps(rows, self._dense, self._manhattan, out)
         return out
 
+    @spread_if_narrow(added)
     def sum_clusters(
         self, rows: Rows, weights: np.ndarray | None, memo: Memo, labels: np.ndarray | None = None
     ) -> tuple[Sums, np.ndarray, np.ndarray]:
@@ -218,12 +185,6 @@ class Centers:
 
         Rows belong to their nearest centre unless `labels` says otherwise; -1 leaves a row out.
         """
-        if self._spreads(rows):
-            parts = (
-                self.sum_clusters(some, _part_of(weights, part), own, _part_of(labels, part))
-                for part, some, own in _slabs(rows, memo)
-            )
-            return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), parts)
         if is_sparse(rows):
             if labels is None:
                 labels, gaps = self.assign(rows)
@@ -250,13 +211,10 @@ class Centers:
     def _columns(self) -> sparse.Columns:
         return sparse.Columns.of(self.points, self._manhattan)
 
-    def _spreads(self, rows: Rows) -> bool:
-        """Whether these are sparse rows that are quicker as dense ones, with screens and bounds.
-
-        Unit rows stay sparse, for the rule on those that share no feature with any centre.
-        """
-        narrow = rows.shape[1] <= NARROW and not self._by_function
-        return narrow and is_sparse(rows) and self.geometry != "unit"
+    @property
+    def spreads_rows(self) -> bool:
+        """Unit rows stay sparse, for the rule on those that share no feature with any centre."""
+        return self.geometry != "unit" and not self._by_function
 
     def _update(self, bounds: Bounds, rows: np.ndarray, *, tight: bool = False) -> Bounds:
         if bounds.centers is not self._dense:
@@ -278,7 +236,5 @@ class Centers:
         if dense:
             direct.nearest(rows, self._dense, self._manhattan, *found)
         else:
-            columns, flags = self._columns, (self._manhattan, self.geometry == "unit")
-            scratch = columns.new_scores(), columns.padded_sizes
-            sparse.nearest(*columns.arguments(rows), *flags, *scratch, *found)
+            self._columns.nearest(rows, self.geometry == "unit", *found)
         return found

@@ -27,6 +27,7 @@ class Columns:
     values: np.ndarray  # padded to whole vectors, unless that takes a large copy
     sizes: np.ndarray  # each centre's gap to the origin
     places: np.ndarray | None  # each feature's row in `values`, if they do not all have their own
+    manhattan: bool
 
     @classmethod
     def of(cls, points: Any, manhattan: bool) -> Columns:
@@ -45,16 +46,24 @@ class Columns:
             padded = aligned_zeros((len(values), len(sizes) + -len(sizes) % SIDE), np.float64)
             padded[:, : len(sizes)] = values
             values = read_only(padded)
-        return cls(values, sizes, places)
+        return cls(values, sizes, places, manhattan)
+
+    def nearest(self, rows: Any, unit: bool, *out: np.ndarray) -> None:
+        """Fill the labels, gaps and estimates of the second least gaps. Those two may be empty."""
+        sizes = self._padded_sizes
+        _nearest(*self._arguments(rows), self.manhattan, unit, np.zeros(len(sizes)), sizes, *out)
+
+    def own_gaps(self, rows: Any, labels: np.ndarray, out: np.ndarray) -> None:
+        _own_gaps(*self._arguments(rows), labels, self.manhattan, out)
+
+    def all_gaps(self, rows: Any, out: np.ndarray) -> None:
+        _all_gaps(*self._arguments(rows), self.manhattan, np.empty(self.values.shape[1]), out)
 
     @cached_property
-    def padded_sizes(self) -> np.ndarray:
+    def _padded_sizes(self) -> np.ndarray:
         return np.append(self.sizes, np.full(-len(self.sizes) % SIDE, np.inf))
 
-    def new_scores(self) -> np.ndarray:
-        return np.zeros(len(self.padded_sizes))
-
-    def arguments(self, rows: Any) -> tuple[np.ndarray, ...]:
+    def _arguments(self, rows: Any) -> tuple[np.ndarray, ...]:
         indices = rows.indices if self.places is None else self.places[rows.indices]
         return (
             read_only(rows.data),
@@ -115,7 +124,7 @@ def _score(
 
 
 @kernel()
-def nearest(
+def _nearest(
     values: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
@@ -129,7 +138,6 @@ def nearest(
     gaps: np.ndarray,
     seconds: np.ndarray,
 ) -> None:
-    """Each row's label and, unless `gaps` is empty, its gap and an estimate of its second least."""
     k, largest = len(sizes), 0.0
     values, indices, columns, sizes, scores = borrowed((values, indices, columns, sizes, scores))
     for c in range(k):
@@ -164,7 +172,7 @@ def nearest(
 
 
 @kernel()
-def own_gaps(
+def _own_gaps(
     values: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
@@ -181,7 +189,7 @@ def own_gaps(
 
 
 @kernel()
-def all_gaps(
+def _all_gaps(
     values: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from daskmeans.kernels import centers, csr
+from daskmeans.kernels import csr, spreading
 from daskmeans.kernels.centers import Centers
 from daskmeans.kernels.rows import as_rows
 
@@ -33,7 +33,7 @@ def test_empty_unsorted_and_repeated_entries(rows, dtype, kind, first, length):
 
 @pytest.mark.parametrize("geometry", ["squared", "manhattan"])
 def test_narrow_rows_in_many_slabs_equal_dense_ones(monkeypatch, geometry):
-    monkeypatch.setattr(centers, "SPREAD_VALUES", 100)
+    monkeypatch.setattr(spreading, "SLAB_VALUES", 100)
     rng = np.random.default_rng(0)
     dense = as_rows(rng.poisson(0.3, (500, 5)) / 10)  # with many ties
     rows, weights = as_rows(sparse.csr_array(dense)), as_rows(rng.random(500))

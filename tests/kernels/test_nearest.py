@@ -51,6 +51,16 @@ def test_the_plain_search_and_the_screens_can_take_turns(monkeypatch, geometry, 
     follow(rows, switch(rows[:9].astype(float)), 5, geometry, disturb=switch)
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_growing_centres_give_what_a_fresh_search_does(form):
+    dense = np.random.default_rng(0).integers(-1, 2, (600, 4)).astype(float)  # with ties
+    rows, memo = as_rows(form(dense)), {}
+    for points in dense[:1], dense[:6], dense[:6], dense[:30], dense[1:40], dense[1:9]:
+        labels, gaps = Centers(points, "squared").assign_growing(rows, memo)
+        oracle.assert_nearest(labels, dense, points)
+        np.testing.assert_array_equal(gaps, oracle.gaps(dense, points, False).min(1))
+
+
 def test_the_plain_search_gives_second_gaps_and_no_label_to_a_bad_row(monkeypatch):
     monkeypatch.setattr("daskmeans.kernels.centers.PLAIN_WORK", 10**9)
     centers = Centers(np.array([[0.0], [4], [10]]), "squared")

@@ -143,13 +143,14 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     return Choice(recipe, list(kept), list(ids), left_out, [] if otherwise else numeric)
 
 
+def is_encoded(table: Table, name: str) -> bool:
+    """Whether the table has this column only as the indicators that `open_data` made of it."""
+    return not table.has(name) and any(c.name.startswith(f"{name}=") for c in table.columns)
+
+
 def _not_yet_encoded(table: Table, options: ReadOptions) -> list[str]:
     """An estimator's `categorical` also holds for a table that `open_data` has encoded."""
-
-    def is_encoded(name: str) -> bool:
-        return not table.has(name) and any(c.name.startswith(f"{name}=") for c in table.columns)
-
-    return [name for name in options.categorical if not (options.as_given and is_encoded(name))]
+    return [n for n in options.categorical if not (options.as_given and is_encoded(table, n))]
 
 
 def _guesses(table: Table, columns: Sequence[Column]) -> dict[str, str]:

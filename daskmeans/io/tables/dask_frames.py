@@ -29,7 +29,7 @@ from daskmeans.io.source import (
     Source,
     warn_of_unseen,
 )
-from daskmeans.io.tables.choice import Needs, choose_columns
+from daskmeans.io.tables.choice import Needs, choose_columns, is_encoded
 from daskmeans.io.tables.conditions import Condition, conditions_on
 from daskmeans.io.tables.frames import NAME, FramePart, PandasReader, columns_of, labels_of
 from daskmeans.io.tables.part import Recipe, TablePart
@@ -113,9 +113,7 @@ class FrameSource(Source):
             table, pieces=[Piece(_PartitionsReader(frame), 0, 0, conditions=conditions)]
         )
         for name in options.categorical if origin else ():
-            if not table.has(name) and not any(
-                f"{c.name}=".startswith(f"{name}=") for c in columns
-            ):
+            if not (table.has(name) or is_encoded(table, name)):
                 raise InputError(
                     f'open_data has not read column "{name}"; give categorical= to open_data'
                 )
