@@ -59,7 +59,6 @@ class MedoidsPlan(KMeansPlan):
         rows = (coreset if coreset.fits_one_process else for_seeding).collect()
         rows = rows.take(np.flatnonzero(rows.row_weights()))
         is_sample = rows.weights is not None and self.method == "swap"
-        is_sample &= not callable(self.metric.distance)
         if is_sample and _ENOUGH_PER_CLUSTER * self.k <= for_seeding.n_rows < len(rows) / 2:
             # With few clusters, nearly all swaps are plain to see in the smaller sample.
             few = for_seeding.collect()
@@ -69,7 +68,7 @@ class MedoidsPlan(KMeansPlan):
             points = self._improve(rows, points, allowed, seed / "swap").points
         else:
             points = self._best_start(rows, for_seeding, _WORK / (len(rows) * pair), seed)
-        if not is_sample:
+        if not is_sample or callable(self.metric.distance):
             return Start(points)
         # A sample's medoids are rough, because few of its rows lie near the middle of a cluster.
         free = METRICS[self.metric.distance](self.metric.trim)

@@ -107,7 +107,7 @@ class Labeller:
         """From each row to each centre."""
         block = Block(rows, start=start)
         kept = prepare(block, self.preparation)
-        table = np.empty((len(kept), len(self.centers)), dtype)
+        table: np.ndarray = np.empty((len(kept), len(self.centers)), dtype)
         for first in range(0, len(kept), step := max(_SLAB // len(self.centers), 32)):
             gaps = self.centers.all_gaps(take_rows(kept.rows, slice(first, first + step)))
             table[first : first + step] = self.metric.distances(self.metric.costs(gaps))

@@ -27,9 +27,9 @@ def _count_falls(indices: np.ndarray, indptr: np.ndarray) -> int:
     for p in range(np.uint64(1), np.uint64(n_values)):
         count += indices[p] <= indices[p - np.uint64(1)]
     for i in range(1, len(indptr) - 1 if n_values > 1 else 0):
-        p = np.uint64(min(max(indptr[i], 1), n_values - 1))
+        at = np.uint64(min(max(indptr[i], 1), n_values - 1))
         starts_a_row = (indptr[i] > 0) & (indptr[i] < indptr[i + 1])
-        count -= starts_a_row & (indices[p] <= indices[p - np.uint64(1)])
+        count -= starts_a_row & (indices[at] <= indices[at - np.uint64(1)])
     return count
 
 

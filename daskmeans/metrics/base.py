@@ -49,7 +49,7 @@ class Tally:
 
     @property
     def has_empty_cluster(self) -> bool:
-        return np.count_nonzero(self.total_weights.high) < len(self.costs)
+        return int(np.count_nonzero(self.total_weights.high)) < len(self.costs)
 
     @property
     def cost(self) -> float:

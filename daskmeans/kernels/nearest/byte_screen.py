@@ -79,6 +79,7 @@ def make_byte_screen(centers: np.ndarray, plain: Screen) -> Screen | None:
     _fill(
         centers,
         screen,
+        steps,
         point,
         words.view(np.int8),
         words.view(np.int32 if HAS_QUAD_PRODUCTS else np.int16),
@@ -95,7 +96,12 @@ def _runs(d: int) -> tuple[int, int]:
 
 @kernel(reorder=True)
 def _fill(
-    centers: np.ndarray, screen: Screen, point: np.ndarray, values: np.ndarray, starts: np.ndarray
+    centers: np.ndarray,
+    screen: Screen,
+    steps: np.ndarray,
+    point: np.ndarray,
+    values: np.ndarray,
+    starts: np.ndarray,
 ) -> None:
     """`point` holds one centre at a time, by run, word, half of the word, and value."""
     origin, flat = screen.origin, point.reshape(-1)
@@ -130,7 +136,7 @@ def _fill(
                     -_BIAS * total
                 )
         screen.offsets[c] = (1 - screen.error) * size - _RESIDUAL_WEIGHT * residual * step**2
-        screen.steps[c] = -2 * step
+        steps[c] = -2 * step
 
 
 @helper()
