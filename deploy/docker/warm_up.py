@@ -14,12 +14,16 @@ COMMANDS = [
 ]
 
 if __name__ == "__main__":
-    # A fit takes one path for few rows, and another for many.
+    # A fit takes one path for few rows and another for many, and likewise for features.
     # Clusters that are far apart take a further one.
-    noise, sides = np.random.default_rng(0).normal(size=(2, 300_000, 4))
-    rows = pd.DataFrame(noise + np.sign(sides) * [100, 100, 100, 0], columns=list("abcd"))
+    values = np.random.default_rng(0).normal(size=(300_000, 32))
+    values[:, :3] += 100 * np.sign(values[::-1, :3])
+    rows = pd.DataFrame(values).add_prefix("x")
+    tables = [
+        rows.iloc[:, :width].astype(dtype) for width in (4, 32) for dtype in ("float32", "float64")
+    ]
     with TemporaryDirectory() as folder:
-        for dtype, n_rows in [("float32", len(rows)), ("float64", len(rows)), ("float64", 1000)]:
-            rows.head(n_rows).astype(dtype).to_parquet(f"{folder}/rows.parquet")
+        for table in [*tables, rows.iloc[:1000, :4]]:
+            table.to_parquet(f"{folder}/rows.parquet")
             for command in COMMANDS:
                 subprocess.run([*command.split(), "--overwrite", "--quiet"], cwd=folder, check=True)
