@@ -19,6 +19,7 @@ from daskmeans.blocks.block import Blocks
 from daskmeans.blocks.loading import open_blocks
 from daskmeans.blocks.threads import local_threads
 from daskmeans.errors import check_choice, check_integer
+from daskmeans.io.arrays.values import check_same_order
 from daskmeans.io.opening import as_source
 from daskmeans.metrics import METRICS, Euclidean
 
@@ -75,6 +76,7 @@ def _labelled(X: Any, labels: Any) -> Iterator[tuple[Blocks, scores.Census]]:
     if source.grid:
         labels = source.grid.for_rows(labels)
     if not is_dask_collection(labels):
+        check_same_order(getattr(source, "index", None), labels)
         labels = _as_numbers(np.asarray(labels))
     # Labels travel with their rows just as weights do.
     with open_blocks(source.chunks(labels), "auto") as blocks:

@@ -10,7 +10,7 @@ import numpy as np
 from daskmeans.blocks.block import Block, join_blocks
 from daskmeans.kernels.rows import as_points
 
-MOST_FEATURES = 2048
+MOST_FEATURES = 8192
 _PREFIX = "profile_"
 
 

@@ -187,7 +187,7 @@ def predict(flags: Flags, progress: Progress) -> dict[str, Any]:
         flag("--model", "Where to write the model of the best k.", metavar="FILE.npz"),
         _REPORT,
     ],
-    Model=groups.MODEL,
+    Model=[each for each in groups.MODEL if each.name not in ("size_min", "size_max")],
     Search=groups.SEARCH,
     Columns=[*groups.FEATURES, *groups.CARRIED],
     Files=groups.FILES,

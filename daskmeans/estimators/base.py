@@ -267,6 +267,13 @@ class Clusterer(Explaining, _StaysLazy, _Transformer):
             names = getattr(self.init, "feature_names_in_", None)
             centers = pd.DataFrame(self.init.cluster_centers_, columns=names)
             parameters["init"] = getattr(self.init, "model_", centers)
+        if isinstance(previous := parameters["init"], Model):
+            # Under another cost the ids would change their meaning.
+            for name in ("metric", "trim"):
+                fitted = getattr(previous.settings, name)
+                is_usable = self.algorithm == "kmedoids" or not callable(fitted)
+                if is_usable and parameters[name] == getattr(Settings, name):
+                    parameters[name] = fitted
         return Settings(algorithm=self.algorithm, **parameters)
 
     def _adopt(self, model: Model, source: Source | None, labels: Any = None) -> Self:

@@ -18,7 +18,7 @@ from daskmeans.blocks.block import block_bytes
 from daskmeans.blocks.loading import Chunk, Chunks, no_rows
 from daskmeans.blocks.threads import local_threads, stream_here
 from daskmeans.errors import RowError
-from daskmeans.io.arrays.values import checked_weights, to_rows
+from daskmeans.io.arrays.values import check_same_order, checked_weights, to_rows
 from daskmeans.io.schema import Schema
 from daskmeans.kernels.rows import Rows, take_rows
 
@@ -162,6 +162,7 @@ class PartsSource(Source):
     borrowed: bool = False  # reading a part copies nothing
     skips_rows: bool = False  # batches have positions
     local_path: str | None = None  # one that workers must see
+    index: Any = None  # of a pandas table
 
     @property
     def starts(self) -> list[int]:
@@ -178,6 +179,7 @@ class PartsSource(Source):
 
     def _chunks(self, weights: Any) -> Chunks:
         starts = self.starts
+        check_same_order(self.index, weights)
         weights = None if weights is None else checked_weights(weights, starts[-1])
         nodes = [
             Task(None, _read, part, None if weights is None else weights[start:][: part.n_rows])

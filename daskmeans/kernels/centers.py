@@ -97,7 +97,10 @@ class Centers:
 
     @spread_if_narrow(joined)
     def two_nearest(self, rows: Rows, memo: Memo) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `assign`, with an estimate of the gap to the second nearest centre."""
+        """As `assign`, with an estimate of the gap to the second nearest centre.
+
+        The estimate is closer in a block of few rows, so it must not decide any label.
+        """
         if found := self._search_plainly(rows, memo):
             return found
         bounds = memo["bounds"] = self._update(Bounds(len(rows)), rows, tight=True)

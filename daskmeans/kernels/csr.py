@@ -12,8 +12,11 @@ def canonical(values: Any) -> Any:
     from scipy.sparse import csr_array
 
     rows = values.tocsr()
-    if not (isinstance(rows, csr_array) and rows.dtype == np.float64):
-        rows = csr_array((rows.data.astype(np.float64), rows.indices, rows.indptr), rows.shape)
+    has_spare_values = not len(rows.data) == len(rows.indices) == rows.indptr[-1]
+    if has_spare_values or not (isinstance(rows, csr_array) and rows.dtype == np.float64):
+        rows = csr_array(
+            (rows.data.astype(np.float64, copy=False), rows.indices, rows.indptr), rows.shape
+        )
     if _count_falls(rows.indices, rows.indptr):
         rows = csr_array((rows.data, rows.indices, rows.indptr), rows.shape, copy=True)
         rows.sum_duplicates()

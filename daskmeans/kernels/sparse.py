@@ -42,7 +42,7 @@ class Columns:
             ).toarray("F")
         values = read_only(points.T, np.float64)
         sizes = np.abs(values).sum(axis=0) if manhattan else np.einsum("fc,fc->c", values, values)
-        if len(sizes) < SIDE or values.size <= _CACHED:
+        if values.size <= _CACHED:
             padded = aligned_zeros((len(values), len(sizes) + -len(sizes) % SIDE), np.float64)
             padded[:, : len(sizes)] = values
             values = read_only(padded)
@@ -57,7 +57,7 @@ class Columns:
         _own_gaps(*self._arguments(rows), labels, self.manhattan, out)
 
     def all_gaps(self, rows: Any, out: np.ndarray) -> None:
-        _all_gaps(*self._arguments(rows), self.manhattan, np.empty(self.values.shape[1]), out)
+        _all_gaps(*self._arguments(rows), self.manhattan, np.empty(len(self._padded_sizes)), out)
 
     @cached_property
     def _padded_sizes(self) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from daskmeans.kernels import csr
 from daskmeans.kernels.rows import Rows, is_sparse, read_only
 
-NARROW = 24  # features
+NARROW = 23  # features, at most
 SLAB_VALUES = 2**18  # which stay in cache
 
 
@@ -32,7 +32,7 @@ def added(results: Iterator[tuple]) -> tuple:
 def spread_if_narrow(combine: Callable[[Iterator], Any]) -> Callable[[Callable], Any]:
     """Make a method of `Centers` take narrow sparse rows slab by slab.
 
-    Its positional arrays must have a value for each row. A positional dict is its memo.
+    Its memo, a dict, and its arrays with a value for each row must be passed by position.
     """
 
     def decorate(method: Callable) -> Callable:

@@ -8,7 +8,15 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from daskmeans import BisectingKMeans, InputError, KMeans, KMedoids, ParallelSeeding, SplitMerge
+from daskmeans import (
+    BisectingKMeans,
+    InputError,
+    KMeans,
+    KMedoids,
+    ParallelSeeding,
+    SplitMerge,
+    scores,
+)
 from tests import oracle
 
 ROWS = oracle.overlapping(400, 3)
@@ -246,3 +254,14 @@ def test_a_row_without_any_value_is_skipped_even_if_gaps_are_filled():
 def test_a_column_with_nearly_all_the_variance_gives_a_warning():
     with pytest.warns(UserWarning, match=r"column 1 holds 100.0%.*standardize=True.*exclude="):
         KMeans(2).fit(oracle.overlapping(100, 2) * [1, 1000])
+
+
+def test_a_series_with_the_same_index_in_another_order_is_refused():
+    table = pd.DataFrame({"a": [0.0, 1, 2, 9], "b": [0.0, 2, 1, 9]})
+    weights = pd.Series([1.0, 1, 1, 0])[::-1]
+    with pytest.raises(InputError, match="another order"):
+        KMeans(1).fit(table, sample_weight=weights)
+    with pytest.raises(InputError, match="another order"):
+        scores.davies_bouldin(table, weights)
+    for given, mean in (weights.reindex(table.index), 1), (weights.set_axis(list("wxyz")), 4):
+        assert KMeans(1).fit(table, sample_weight=given).cluster_centers_.tolist() == [[mean] * 2]

@@ -261,3 +261,13 @@ def test_a_checkpoint_tells_functions_and_generators_apart(tmp_path):
         np.testing.assert_array_equal(fit(1), fit(1))
         with pytest.raises(InputError, match=difference):
             fit(2)
+
+
+@pytest.mark.parametrize("options", [{"metric": "cosine"}, {"metric": "manhattan"}, {"trim": 0.1}])
+def test_a_warm_start_keeps_the_metric_and_the_trimmed_share(options):
+    X = np.random.default_rng(0).lognormal(size=(500, 3))
+    first = KMeans(4, random_state=0, **options).fit(X)
+    again = KMeans(4, init=first).fit(X)
+    assert again.inertia_ == pytest.approx(first.inertia_, rel=1e-3)
+    assert (again.labels_ == first.labels_).mean() > 0.99
+    assert KMeans(4, init=first.cluster_centers_).fit(X).inertia_ > 1.2 * first.inertia_

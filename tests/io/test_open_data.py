@@ -116,3 +116,18 @@ def test_a_grid_is_a_data_array(tmp_path):
     opened = open_data(tmp_path / "grid.zarr", variables=["t", "p"])
     assert isinstance(opened, xr.DataArray)
     assert opened.sel(x=6).isel(y=1).values.tolist() == [4, -4]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "warning"),
+    [
+        ("key_rate", ["0.25", "1.5", "2.75", "3.5", "4.25"], "holds fractions"),
+        ("paid", ["pending", "pending", "pending", "3", "4"], '"paid": it holds text'),
+    ],
+)
+def test_what_may_be_a_measurement_is_not_left_out_in_silence(tmp_path, name, cells, warning):
+    lines = [f"x,{name}", *(f"{i / 2},{cell}" for i, cell in enumerate(cells))]
+    (tmp_path / "data.csv").write_text("\n".join(lines))
+    with pytest.warns(UserWarning) as caught:
+        assert open_data(tmp_path / "data.csv").columns.tolist() == ["x"]
+    assert any(warning in str(each.message) for each in caught)

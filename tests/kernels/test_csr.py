@@ -53,3 +53,9 @@ def test_narrow_rows_in_many_slabs_equal_dense_ones(monkeypatch, geometry):
         np.testing.assert_allclose(
             points := sums.means(points), expected[0].means(now.points), 0, 1e-30
         )
+
+
+def test_values_beyond_the_last_row_are_dropped():
+    matrix = sparse.csr_array(np.eye(3))
+    matrix.data, matrix.indices = np.r_[matrix.data, np.nan], np.r_[matrix.indices, np.int32(0)]
+    assert csr.canonical(matrix).data.tolist() == [1, 1, 1]

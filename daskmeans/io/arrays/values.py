@@ -75,6 +75,17 @@ def checked_weights(values: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
+def check_same_order(index: Any, values: Any) -> None:
+    """Refuse a Series with the table's index in another order: either order might be meant."""
+    if index is None or not is_instance(values, "pandas", "Series") or index.equals(values.index):
+        return
+    if len(index) == len(values) and index.is_unique and index.isin(values.index).all():
+        raise InputError(
+            "the weights or labels have the input's index, but in another order; pass their "
+            "reindex(X.index) to go by index, or their to_numpy() to go by position"
+        )
+
+
 def check_weights_shape(shape: Sequence[Any], n_rows: int) -> None:
     if tuple(shape) != (n_rows,):
         raise InputError(

@@ -114,6 +114,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     otherwise = "the model does not use it" if fitted else otherwise
     if not otherwise:
         guesses = _guesses(table, others) | guesses
+        _warn_of_measurements_named_as_ids(table, others)
         given = {each.column: each for each in features}
         rest = {c.name for c in others if c.name not in guesses and not c.left_out}
         features = [
@@ -181,6 +182,21 @@ def _usable(column: Column) -> Column:
     if column.unusable:
         raise InputError(column.unusable)
     return column
+
+
+def _warn_of_measurements_named_as_ids(table: Table, columns: Sequence[Column]) -> None:
+    for column in columns:
+        is_number = not (column.left_out or column.fault or column.unusable or is_list(column.type))
+        if (
+            is_number
+            and row_ids.is_named_as_id(column.name)
+            and row_ids.holds_fractions(table, column)
+        ):
+            warnings.warn(
+                f'column "{column.name}" is named like an id and so is no feature, but it holds '
+                "fractions; name it in columns= to cluster it, or in exclude= to leave it out",
+                stacklevel=2,
+            )
 
 
 def _warned_of_key(table: Table, column: Column) -> bool:

@@ -101,7 +101,7 @@ def open_pandas(frame: pd.DataFrame, options: ReadOptions) -> PartsSource:
         FramePart(frame.iloc[s] if len(slices) > 1 else frame, recipe, s.start, s.stop - s.start)
         for s in slices
     ]
-    return PartsSource(parts=parts, lazy=False, **choice.describe(table))
+    return PartsSource(parts=parts, lazy=False, index=frame.index, **choice.describe(table))
 
 
 def labels_of(frame: Any) -> dict[str, Any]:

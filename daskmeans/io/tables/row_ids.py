@@ -53,6 +53,11 @@ def is_key(table: Table, column: Column) -> bool:
     return n_distinct >= max(0.9 * n_rows, _LEAST_COUNTED)
 
 
+def holds_fractions(table: Table, column: Column) -> bool:
+    n_distinct, n_rows = _count_keys(table, column, 1000)
+    return n_rows > 0 and n_distinct == 0
+
+
 def _count_keys(table: Table, column: Column, most: int) -> tuple[int, int]:
     """How many of the first values are distinct (none, if any is a fraction), and of how many."""
     values = _first_values(table, column.name, pa.large_string(), most)

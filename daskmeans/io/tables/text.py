@@ -198,7 +198,8 @@ class TextReader:
         if is_vector(value):
             return replace(column, left_out=VECTORS_AS_TEXT, guessed=True)
         if tally.n_numeric < tally.n_text:
-            return replace(column, left_out=f"it holds text, such as {value[:40]!r}")
+            reason = f"it holds text, such as {value[:40]!r}"
+            return replace(column, left_out=reason, guessed=9 * tally.n_numeric >= tally.n_text)
         return replace(column, fault=unreadable_message(name, value, place))
 
 

@@ -8,13 +8,26 @@ from numba.core import cgutils
 
 from daskmeans.kernels.jit import intrinsic
 from daskmeans.kernels.simd.lanes import I32, broadcast, call_llvm, shuffle
-from daskmeans.kernels.simd.row_loads import DOUBLES, SIDE
+from daskmeans.kernels.simd.row_loads import DOUBLES, SIDE, first_lanes, read_values
 
 AT_ONCE = 4 * SIDE  # centres, whose scores stay in registers
 
 
 def _vector_at(builder: Any, array: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(array.data, [offset]), DOUBLES.as_pointer())
+
+
+def _absolute(builder: Any, x: Any) -> Any:
+    return call_llvm(builder, f"llvm.fabs.v{SIDE}f64", DOUBLES, [x])
+
+
+def _with_term(builder: Any, total: Any, x: Any, c: Any, manhattan: bool) -> Any:
+    """`total` plus |x - c| - |x| - |c|, or else plus -2xc."""
+    if manhattan:
+        both = builder.fadd(_absolute(builder, c), _absolute(builder, x))
+        return builder.fadd(total, builder.fsub(_absolute(builder, builder.fsub(x, c)), both))
+    terms = builder.fmul(x, DOUBLES([-2.0] * SIDE)), c, total
+    return call_llvm(builder, f"llvm.fmuladd.v{SIDE}f64", DOUBLES, terms)
 
 
 @intrinsic
@@ -40,43 +53,38 @@ def score_some(
         )
         start, stop, first, word = args[2], args[3], args[5], args[2].type
         k = builder.extract_value(columns.shape, 1)
-        last = builder.sub(k, word(SIDE))  # vectors that would pass the end overlap instead
-        offsets = [builder.add(first, word(j)) for j in range(0, AT_ONCE, SIDE)]
-        offsets = [builder.select(builder.icmp_signed("<", o, last), o, last) for o in offsets]
-        scores = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in offsets]
         size = cgutils.alloca_once_value(builder, DOUBLES(None))
 
-        def absolute(x: Any) -> Any:
-            return call_llvm(builder, f"llvm.fabs.v{SIDE}f64", DOUBLES, [x])
-
-        def add_to(total: Any, term: Any) -> None:
-            builder.store(builder.fadd(builder.load(total), term), total)
-
-        def add_up(manhattan: bool) -> None:
+        def score(offsets: list[Any], mask: Any, manhattan: bool) -> None:
+            totals = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in offsets]
             with cgutils.for_range_slice(builder, start, stop, word(1)) as (p, _):
-                x = broadcast(builder, builder.load(builder.gep(values.data, [p])), SIDE)
-                line = builder.mul(
-                    builder.sext(builder.load(builder.gep(indices.data, [p])), word), k
-                )
-                add_to(size, absolute(x) if manhattan else builder.fmul(x, x))
-                for offset, score in zip(offsets, scores, strict=True):
-                    c = builder.load(
-                        _vector_at(builder, columns, builder.add(line, offset)), align=8
-                    )
-                    if manhattan:
-                        both = builder.fadd(absolute(c), absolute(x))
-                        add_to(score, builder.fsub(absolute(builder.fsub(x, c)), both))
-                    else:
-                        terms = builder.fmul(x, DOUBLES([-2.0] * SIDE)), c, builder.load(score)
-                        total = call_llvm(builder, f"llvm.fmuladd.v{SIDE}f64", DOUBLES, terms)
-                        builder.store(total, score)
+                x, f = (builder.load(builder.gep(array.data, [p])) for array in (values, indices))
+                x, line = broadcast(builder, x, SIDE), builder.mul(builder.sext(f, word), k)
+                own = _absolute(builder, x) if manhattan else builder.fmul(x, x)
+                builder.store(builder.fadd(builder.load(size), own), size)
+                for offset, total in zip(offsets, totals, strict=True):
+                    at = builder.add(line, offset)
+                    c = read_values(builder, columns.data, at, np.dtype(float), mask, DOUBLES)
+                    builder.store(_with_term(builder, builder.load(total), x, c, manhattan), total)
+            for offset, total in zip(offsets, totals, strict=True):
+                builder.store(builder.load(total), _vector_at(builder, out, offset), align=8)
 
-        with builder.if_else(args[6]) as branches:
-            for branch, is_manhattan in zip(branches, (True, False), strict=True):
-                with branch:
-                    add_up(is_manhattan)
-        for offset, score in zip(offsets, scores, strict=True):
-            builder.store(builder.load(score), _vector_at(builder, out, offset), align=8)
+        def by_metric(offsets: list[Any], mask: Any) -> None:
+            with builder.if_else(args[6]) as branches:
+                for branch, manhattan in zip(branches, (True, False), strict=True):
+                    with branch:
+                        score(offsets, mask, manhattan)
+
+        with builder.if_else(builder.icmp_signed("<=", k, word(SIDE))) as (few, many):
+            with few:
+                by_metric([word(0)], first_lanes(builder, k))
+            with many:  # vectors that would pass the last centre overlap instead
+                last = builder.sub(k, word(SIDE))
+                starts = (builder.add(first, word(j)) for j in range(0, AT_ONCE, SIDE))
+                by_metric(
+                    [builder.select(builder.icmp_signed("<", o, last), o, last) for o in starts],
+                    None,
+                )
         return builder.extract_element(builder.load(size), I32(0))
 
     index = types.intp
