@@ -18,7 +18,7 @@ from benchmarks.contenders import (
 from benchmarks.measure import nearest
 from benchmarks.suites.family import clara, fasterpam
 
-K, MOST_K, SILHOUETTE_ROWS = 16, 8, 3000
+K, MOST_K, N_NEAREST, SILHOUETTE_ROWS = 16, 8, 3, 3000
 
 # From the rows as a plain array, the same rows as some kind of input, and a seed.
 Setup = Callable[[np.ndarray, Any, int], Callable[[], Any]]
@@ -37,13 +37,38 @@ def _fit(make: Callable[..., Any], **options: Any) -> Setup:
     return lambda _, rows, seed: partial(fit_estimator, make, rows, K, seed, **options)
 
 
+def _fitted(make: Callable[..., Any], X: np.ndarray, rows: Any, seed: int, **options: Any) -> Any:
+    few = rows.head(2000) if hasattr(rows, "head") else X[:2000]
+    return make(K, random_state=seed, **options).fit(few)
+
+
 def _method(name: str, make: Callable[..., Any], **options: Any) -> Setup:
     def setup(X: np.ndarray, rows: Any, seed: int) -> Callable[[], Any]:
-        few = rows.head(2000) if hasattr(rows, "head") else X[:2000]
-        model = make(K, random_state=seed, **options).fit(few)
-        return lambda: computed(getattr(model, name)(rows))
+        method = getattr(_fitted(make, X, rows, seed, **options), name)
+        return lambda: computed(method(rows))
 
     return setup
+
+
+def _our_nearest(X: np.ndarray, rows: Any, seed: int) -> Callable[[], Any]:
+    model, compute = _fitted(our_kmeans, X, rows, seed), estimator("dask", "compute")
+    return lambda: compute(*model.nearest(rows, N_NEAREST))
+
+
+def _usual_nearest(_: np.ndarray, rows: Any, seed: int) -> Callable[[], Any]:
+    index = estimator("sklearn.neighbors", "NearestNeighbors")(algorithm="brute").fit(rows[:K])
+    return partial(index.kneighbors, rows, N_NEAREST)
+
+
+def _usual_examples(X: np.ndarray, rows: Any, seed: int) -> Callable[[], Any]:
+    model = _fitted(sklearn_kmeans, X, rows, seed)
+    return lambda: np.argpartition(model.transform(rows), 5, axis=0)[:5]
+
+
+def _scaled_kmeans(n_clusters: int, random_state: int) -> Any:
+    scaler = estimator("sklearn.preprocessing", "StandardScaler")(with_mean=False)
+    steps = scaler, sklearn_kmeans(n_clusters, random_state=random_state)
+    return estimator("sklearn.pipeline", "make_pipeline")(*steps)
 
 
 def _on_unit_rows(_: np.ndarray, rows: Any, seed: int) -> Callable[[], Any]:
@@ -121,6 +146,28 @@ FEATURES = [
         _fit(our_kmeans, trim=0.05),
         {"scikit-learn": _fit(sklearn_kmeans)},
         _fit_command("--trim", 0.05),
+    ),
+    Feature(
+        "standardized fit",
+        _fit(our_kmeans, standardize=True),
+        {"scikit-learn": lambda _, rows, seed: partial(_scaled_kmeans(K, seed).fit_predict, rows)},
+        _fit_command("--standardize"),
+    ),
+    Feature(
+        "standardized predict",
+        _method("predict", our_kmeans, standardize=True),
+        {"scikit-learn": _method("predict", _scaled_kmeans)},
+    ),
+    Feature(
+        "fit with size limits",
+        _fit(our_kmeans, size_max=0.07),
+        {"scikit-learn": _fit(sklearn_kmeans)},
+        _fit_command("--size-max", 0.07),
+    ),
+    Feature("nearest", _our_nearest, {"scikit-learn": _usual_nearest}),
+    Feature("examples", _method("examples", our_kmeans), {"scikit-learn": _usual_examples}),
+    Feature(
+        "drift", _method("drift", our_kmeans), {"scikit-learn": _method("score", sklearn_kmeans)}
     ),
     Feature(
         "KMedoids fit",

@@ -208,9 +208,10 @@ SUITES = [
         "on NumPy or pandas in place of Dask; against the command line they are given the time of "
         "a script that imports them, reads the Parquet file and writes labels. The workers are "
         "two, with one thread each. Fits include their labels. A seeding is timed with one "
-        "iteration, against the peers' random or else their k-means++. Manhattan and trimmed fits "
-        "have no peer, and stand beside plain k-means. `kmedoids` is FasterPAM on the small rows "
-        "and CLARA on the large. `choose_k` tries 2 to 8; the silhouette samples 3,000 rows.",
+        "iteration, against the peers' random or else their k-means++. Manhattan, trimmed and "
+        "limited fits have no peer, and stand beside plain k-means; `drift` stands beside `score`. "
+        "`kmedoids` is FasterPAM on the small rows and CLARA on the large. `nearest` finds 3 "
+        "centres; `choose_k` tries 2 to 8; the silhouette samples 3,000 rows.",
         [
             Case(f"{feature.name}, {size}", data, _jobs(feature))
             for size, data in reversed(SIZES.items())

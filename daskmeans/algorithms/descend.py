@@ -91,11 +91,8 @@ def descend(
         # Medians and medoids need a pass over all rows to learn where to look.
         futile = rules.looks_ahead and not refilled and (metric.adds_rows or bool(now.history))
         futile = futile and metric.sure_gain(before, tally, step) < rules.tol * cost
-        if (
-            cost == 0
-            or futile
-            or (step.unfinished == 0 and not np.count_nonzero(targets != before))
-        ):
+        has_arrived = step.unfinished == 0 and not np.count_nonzero(targets != before)
+        if cost == 0 or futile or has_arrived:
             now.converged, tally = True, replace(tally, moved=0)
         else:
             earlier = None if refilled else now.targets

@@ -82,6 +82,7 @@ class SplitMerge:
         # Tolerances then follow the part of the cost that the centres explain.
         share = min(max(4 * _explained(blocks, best) / (best.cost or 1), 0.01), 1)
         settle = replace(settle, tol=_SETTLING_TOL * share)
+        # A cut shows its worth in a few passes, unless noise hides the direction that it needs.
         grow = replace(settle, max_iter=4 if share == 1 else 10, tol=_GROWING_TOL * share)
         wanted = min(wanted + _PASSES_FOR_NOISE * (1 - share), most)
 
@@ -203,7 +204,7 @@ def _halve_and_join(blocks: Blocks, now: Descent, rules: Rules, seed: Seed) -> t
     points = join_cheapest(halves.points, halves.tally.weights, now.metric, len(now.points))
     if len(points) < len(now.points):
         return now, 0
-    points = np.asarray(points, order="F" if np.isfortran(now.points) else "C")
+    points = np.asarray(points, order="F" if np.isfortran(now.points) else "C")  # see `with_added`
     trial = descend(blocks, halves.metric, points, rules)
     return trial, 2 * halves.n_passes + trial.n_passes + 1
 

@@ -86,27 +86,20 @@ def _sparse_moments(rows: Rows, weights: np.ndarray | None, gaps: bool) -> Momen
     def by_column(terms: np.ndarray | None) -> np.ndarray:
         return Totals.of(rows.indices, terms, rows.shape[1]).values
 
-    values, spread = (
-        rows.data,
-        None if weights is None else np.repeat(weights, np.diff(rows.indptr)),
-    )
-    whole = rows.shape[0] if weights is None else Totals.overall(weights).values[0]
-    total = np.full(rows.shape[1], whole, np.float64)
-    zeros = total - by_column(spread)
-
     def weighted(terms: np.ndarray) -> np.ndarray:
         return by_column(terms if spread is None else spread * terms)
 
-    if gaps:
-        absent = np.isnan(values)
-        total = total - weighted(absent)
-        values, spread = (
-            np.where(absent, 0, values),
-            np.where(absent, 0.0, 1.0 if spread is None else spread),
-        )
+    spread = None if weights is None else np.repeat(weights, np.diff(rows.indptr))
+    whole = rows.shape[0] if weights is None else Totals.overall(weights).values[0]
+    values, total = rows.data, np.full(rows.shape[1], whole, np.float64)
+    zeros, absent = total - by_column(spread), np.isnan(values) if gaps else None
+    if absent is not None:
+        values, total = np.where(absent, 0, values), total - weighted(absent)
     divisor = np.where(total > 0, total, 1)
     anchors = weighted(values) / divisor
     deviations = values - anchors[rows.indices]
+    if absent is not None:
+        deviations[absent] = 0
     offsets = (weighted(deviations) - zeros * anchors) / divisor
     squares = weighted(deviations**2) + zeros * anchors**2
     return Moments(total, anchors, offsets, squares, np.abs(values).max(initial=0))

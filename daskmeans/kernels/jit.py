@@ -38,6 +38,7 @@ CPU_FEATURES = _target_features()
 REORDER = {"reassoc", "contract", "nsz"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _ONE_AT_A_TIME = Lock()
+
 # Numba hashes only the file that defines a kernel, so it would miss an edit to a callee.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _TARGET = (settings.CPU_NAME or binding.get_host_cpu_name()) + CPU_FEATURES
