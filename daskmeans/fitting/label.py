@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -23,7 +24,7 @@ from daskmeans.kernels.rows import Rows, take_rows
 from daskmeans.metrics import Metric
 from daskmeans.models.model import Model
 
-_SLAB = 2**16  # distances, which stay in cache until they are written
+_SLAB = 2**16  # results, which stay in cache until they are written
 _labellers: WeakKeyDictionary[Model, Labeller] = WeakKeyDictionary()
 
 
@@ -75,13 +76,12 @@ class Labeller:
 
     def several_nearest(self, rows: Rows, start: int, n: int) -> np.ndarray:
         """Each row's `n` nearest clusters, and then its distances to them."""
-        block = Block(rows, start=start)
-        kept = prepare(block, self.preparation)
-        labels, gaps = self.centers.several_nearest(kept.rows, n)
-        distances = self.metric.distances(self.metric.costs(gaps))
-        return np.hstack(
-            [_spread(labels, kept, block, -1), _spread(distances, kept, block, np.nan)]
-        )
+
+        def nearest(some: Rows) -> np.ndarray:
+            labels, gaps = self.centers.several_nearest(some, n)
+            return np.hstack([labels, self._distances(gaps)])
+
+        return self._table(Block(rows, start=start), nearest, np.repeat([-1.0, np.nan], n))
 
     def label(self, block: Block) -> Labels:
         kept, nearest, costs = self._assign(block)
@@ -105,18 +105,29 @@ class Labeller:
 
     def distances(self, rows: Rows, start: int, dtype: type) -> np.ndarray:
         """From each row to each centre."""
-        block = Block(rows, start=start)
-        kept = prepare(block, self.preparation)
-        table: np.ndarray = np.empty((len(kept), len(self.centers)), dtype)
-        for first in range(0, len(kept), step := max(_SLAB // len(self.centers), 32)):
-            gaps = self.centers.all_gaps(take_rows(kept.rows, slice(first, first + step)))
-            table[first : first + step] = self.metric.distances(self.metric.costs(gaps))
-        return _spread(table, kept, block, np.nan)
+        unknown: np.ndarray = np.full(len(self.centers), np.nan, dtype)
+        return self._table(
+            Block(rows, start=start),
+            lambda some: self._distances(self.centers.all_gaps(some)),
+            unknown,
+        )
 
     def cost(self, block: Block) -> float:
         """Of the rows that are not skipped."""
         kept, _, costs = self._assign(block)
         return float(kept.weighted(costs).sum())
+
+    def _distances(self, gaps: np.ndarray) -> np.ndarray:
+        return self.metric.distances(self.metric.costs(gaps))
+
+    def _table(self, block: Block, function: Callable, skipped: np.ndarray) -> np.ndarray:
+        """`function` of the prepared rows, a few at a time. Skipped rows get the line `skipped`."""
+        kept = prepare(block, self.preparation)
+        table = np.empty((len(kept), len(skipped)), skipped.dtype)
+        for first in range(0, len(kept), step := max(_SLAB // len(skipped), 32)):
+            part = slice(first, first + step)
+            table[part] = function(take_rows(kept.rows, part))
+        return _spread(table, kept, block, skipped)
 
     def _nearest(self, block: Block) -> tuple[Block, np.ndarray]:
         """The rows that are not skipped, prepared, and their nearest centres."""
@@ -137,7 +148,7 @@ class Labeller:
         return kept, nearest, self.metric.costs(self.centers.own_gaps(kept.rows, nearest))
 
 
-def _spread(values: np.ndarray, kept: Block, block: Block, fill: float) -> np.ndarray:
+def _spread(values: np.ndarray, kept: Block, block: Block, fill: float | np.ndarray) -> np.ndarray:
     """Values for the kept rows, as values for all rows."""
     if len(kept) == len(block):
         return values
