@@ -166,9 +166,14 @@ def _iris(make: Callable[..., Any], settings: Settings, _: None) -> Result:
 
 
 def _first_fit(k: int, settings: Settings, path: Path) -> Result:
-    script = f"import sys, numpy, daskmeans; daskmeans.KMeans({k}).fit(numpy.load(sys.argv[1]))"
-    empty_cache = {"NUMBA_CACHE_DIR": str(scratch_folder())}
-    return _once(settings, sys.executable, "-c", script, path, environment=empty_cache)
+    script = (
+        "import sys, time, numpy; from daskmeans import KMeans; start = time.perf_counter(); "
+        f"KMeans({k}).fit(numpy.load(sys.argv[1])); "
+        "print(time.perf_counter() - start, file=open(sys.argv[2], 'w'))"
+    )
+    empty_cache, clock = {"NUMBA_CACHE_DIR": str(scratch_folder())}, scratch_folder() / "seconds"
+    result = _once(settings, sys.executable, "-c", script, path, clock, environment=empty_cache)
+    return {**result, "text": f"{tables.duration(float(clock.read_text()))} of it in `fit`"}
 
 
 SUITES = [
