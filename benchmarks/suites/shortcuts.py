@@ -18,9 +18,9 @@ from benchmarks.model import OURS, Case, Data, Result, Settings, Suite
 TurnOff = Callable[[], AbstractContextManager]
 
 
-def _lloyd(k: int, path: Path) -> Callable[[], Any]:
+def _label(k: int, path: Path) -> Callable[[], Any]:
     rows = np.load(path)
-    return lambda: our_kmeans(k, init=rows[:k], max_iter=5, tol=0).fit(rows)
+    return partial(our_kmeans(k, init=rows[:k], max_iter=3).fit(rows).predict, rows)
 
 
 def _streamed(path: Path) -> Callable[[], Any]:
@@ -68,25 +68,25 @@ def _case(name: str, data: Data, make: Callable[[Path], Any], turn_off: TurnOff)
 SUITES = [
     Suite(
         "shortcuts",
-        "Screens are timed on five iterations from given centres. Readers are timed on a streamed "
+        "Screens are timed on labelling, in which no bounds help. Readers are timed on a streamed "
         "fit of one iteration at k=8, from opening the file to its labels.",
         [
             _case(
                 "int16 screen: 200k×64, k=64",
                 mix(200_000, 64, 64),
-                partial(_lloyd, 64),
+                partial(_label, 64),
                 _off("kernels.nearest.screen.HAS_PAIR_PRODUCTS", False),
             ),
             _case(
                 "Byte screen: 30k×768, k=1024",
                 mix(30_000, 768, 1024),
-                partial(_lloyd, 1024),
+                partial(_label, 1024),
                 partial(_without_screen, "make_byte_screen"),
             ),
             _case(
                 "Sketch screen: Fashion-MNIST, k=1000",
                 FASHION_MNIST,
-                partial(_lloyd, 1000),
+                partial(_label, 1000),
                 partial(_without_screen, "make_sketch"),
             ),
             _case(

@@ -204,7 +204,7 @@ class Clusterer(Explaining, _StaysLazy, _Transformer):
             both[names[half]] if hasattr(both, "columns") else both[..., half]
             for half in (slice(n), slice(n, None))
         )
-        return clusters.astype(np.int32), distances.copy()
+        return clusters.astype(np.int32), distances
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
         """Call `fit`, and return `labels_`."""
