@@ -17,7 +17,7 @@ test-long: .venv/with-test
 test-lowest: .venv/with-lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct --editable ".[test]"
-	NUMBA_CACHE_DIR=build/lowest/numba build/lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/numba build/lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

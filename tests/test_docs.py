@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -112,8 +111,7 @@ def prepare(tmp_path, monkeypatch, loopback_client):
 
 
 def run_python(page, prepare, **names):
-    blocks = [b for b in blocks_in(page, "python") if "import faiss" not in b or find_spec("faiss")]
-    exec(compile(prepare("\n".join(blocks)), page.name, "exec"), names)
+    exec(compile(prepare("\n".join(blocks_in(page, "python"))), page.name, "exec"), names)
     return names
 
 
