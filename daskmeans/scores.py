@@ -76,7 +76,7 @@ def _labelled(X: Any, labels: Any) -> Iterator[tuple[Blocks, scores.Census]]:
     if source.grid:
         labels = source.grid.for_rows(labels)
     if not is_dask_collection(labels):
-        check_same_order(getattr(source, "index", None), labels)
+        check_same_order(source.index, labels)
         labels = _as_numbers(np.asarray(labels))
     # Labels travel with their rows just as weights do.
     with open_blocks(source.chunks(labels), "auto") as blocks:

@@ -14,7 +14,7 @@ from daskmeans.blocks.threads import stream_here
 from daskmeans.errors import InputError
 from daskmeans.kernels.centers import Centers, Sums, sum_by_label
 from daskmeans.kernels.columns import normalize
-from daskmeans.kernels.rows import read_only
+from daskmeans.kernels.rows import read_only, take_rows
 from daskmeans.metrics.base import Metric, totals
 
 _SLAB = 2**20  # distances held at once
@@ -128,7 +128,7 @@ def silhouette(metric: Metric, block: Block, labels: np.ndarray, threads: int = 
 
     def measure(first: int) -> None:
         part = slice(first, first + step)
-        some = metric.centers(block.rows[part])
+        some = metric.centers(take_rows(block.rows, part))
         distances = metric.distances(metric.costs(some.all_gaps(block.rows)))
         distances *= weights[:, None]
         sums = np.add.reduceat(distances, starts).T

@@ -77,6 +77,8 @@ class Block:
 
 
 class _Loan:
+    """A class, because `contextmanager` would add to the cost of every pass."""
+
     def __init__(self, shelf: list[Memo]) -> None:
         self._shelf = shelf
 

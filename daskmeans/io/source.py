@@ -72,6 +72,7 @@ class Source(ABC):
     grid: Grid | None = None
     feature_weights: np.ndarray | None = None  # multiply each feature's squared differences
     lazy: bool = True  # whether results for its rows are Dask collections
+    index: Any = None  # of a pandas table that is in memory
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -162,7 +163,6 @@ class PartsSource(Source):
     borrowed: bool = False  # reading a part copies nothing
     skips_rows: bool = False  # batches have positions
     local_path: str | None = None  # one that workers must see
-    index: Any = None  # of a pandas table
 
     @property
     def starts(self) -> list[int]:

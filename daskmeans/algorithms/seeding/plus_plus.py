@@ -36,7 +36,7 @@ def plus_plus(
             continue
         table = metric.costs(metric.centers(take_rows(block.rows, drawn)).all_gaps(block.rows))
         np.minimum(table, costs[:, None], out=table)
-        best = int(np.einsum("i,ic->c", weights, table).argmin()) if trials > 1 else 0
+        best = int(np.einsum("i,ic->c", weights, table).argmin())
         if (table[:, best] < costs).any():
             chosen.append(drawn[best])
             costs = table[:, best].copy()
